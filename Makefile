@@ -13,7 +13,7 @@ REGISTRY_PORT ?= 5000
 CA_BUNDLE ?= $(shell $(PYTHON) -c 'import ssl; print(ssl.get_default_verify_paths().cafile or "")')
 COMPOSE ?= $(shell docker compose version >/dev/null 2>&1 && echo docker compose || echo docker-compose)
 
-.PHONY: test test-thorough test-gpu test-large test-podman gallery preflight-conformance bench quick lint format pins
+.PHONY: test test-gpu test-large test-podman gallery corpus docs preflight-conformance bench quick lint format pins
 .PHONY: qualify demo reference compose candidate nightly base lock certs help
 
 # The base image is made meanwhile. If that fails, the tests that need it say why.
@@ -23,10 +23,7 @@ test: ## Lint, types, import contracts and the tests that CI runs
 	$(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder
 
 quick: lint ## The same, without the tests that need an engine
-	$(BIN)/pytest -n 2 --dist loadfile -m "not engine and not large and not gallery and not podman and not thorough"
-
-test-thorough: $(INSTALLED) ## The slow tests that do not fit into CI's 20 minutes
-	$(BIN)/pytest -n 4 --dist loadfile -m thorough
+	$(BIN)/pytest -n 2 --dist loadfile -m "not engine and not large and not gallery and not podman"
 
 test-gpu: $(INSTALLED) ## The tests that need a real GPU
 	$(BIN)/pytest -m gpu
@@ -39,6 +36,9 @@ test-podman: $(INSTALLED) base ## Qualify images through a Podman service of the
 
 gallery: $(INSTALLED) base certs ## Build a broken image for each known fault, and count what is found
 	$(BIN)/pytest -m gallery tests/gallery -s
+
+corpus: $(INSTALLED) base ## Build and qualify real images, working and broken; takes ARGS="NAME ... --keep"
+	$(BIN)/python corpus/run.py $(ARGS)
 
 preflight-conformance: $(INSTALLED) ## Compare preflight with recorded upstream verdicts; takes DATA=folder
 	@test -f "$(DATA)/expected-problems.json" || { \
@@ -57,6 +57,9 @@ lint: $(INSTALLED) ## Lint, types and import contracts
 format: $(INSTALLED) ## Format the code and apply safe fixes
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
+
+docs: $(INSTALLED) ## Write docs/codes.md from the table of codes
+	$(BIN)/python -m tests.support.codes_page > docs/codes.md
 
 pins: $(INSTALLED) ## Move constraints.txt to the newest releases
 	$(BIN)/uv pip compile --quiet --upgrade --universal --python-version 3.11 --extra dev \

@@ -40,7 +40,7 @@ def source(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("form", ["wheel", pytest.param("git", marks=pytest.mark.thorough)])
+@pytest.mark.parametrize("form", ["wheel", "git"])
 def test_installed_copy_qualifies_an_image(harness, images, source, tmp_path, form):
     python, pins = tmp_path / "venv/bin/python", ("--constraint", ROOT / "constraints.txt")
     sh(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")

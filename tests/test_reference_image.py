@@ -29,12 +29,10 @@ def test_cuda_scenario_builds_and_qualifies(cuda):
 
 
 @pytest.mark.usefixtures("cuda")
-@pytest.mark.thorough
 def test_rocm_scenario_builds_and_qualifies(tmp_path):
     assert qualified(tmp_path, "rocm")["sync"]["facts"]["extras"] == ["rocm"]
 
 
-@pytest.mark.thorough
 def test_discovery_qualifies_it(harness, cuda):
     assert harness.qualify(cuda.report["subject"]["reference"]).expect(0)["sync"]["facts"]["extras"] == ["cuda12"]
 

@@ -24,6 +24,7 @@ class Request(Spec):
     plain_http: Many[str]
     variables: dict[str, str]
     only: Many[str]
+    strict: bool
     out: Path
     sign_key: str | None
     stall_timeout: Annotated[Duration, Field(gt=0, le=365 * 86400)]  # as for text; a number is not parsed

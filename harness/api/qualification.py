@@ -38,6 +38,7 @@ def qualify(
     plain_http: Sequence[str] = (),
     variables: Mapping[str, str] | None = None,
     only: Sequence[str] = (),
+    strict: bool = False,
     out: str | os.PathLike[str] | None = None,
     sign_key: str | os.PathLike[str] | None = None,
     stall_timeout: float | str = "15m",
@@ -63,6 +64,7 @@ def qualify(
         plain_http: On a cluster: registries to read without TLS.
         variables: Values for the scenario's variables and secrets, as for --set.
         only: Ids of the checks to run, with their needs. The verdict is then `incomplete` at best.
+        strict: Turns every warning into a failure.
         out: A folder for report.json, its views and the logs. Default: none is kept.
         sign_key: A private key in PEM, or `env://NAME`. The signed report is written to `out` too.
         stall_timeout: Seconds, or text like `15m`, after which a pull or build with no progress is given up.
@@ -90,6 +92,7 @@ def qualify(
             "plain_http": plain_http,
             "variables": variables or {},
             "only": only,
+            "strict": strict,
             "out": Path(scratch, "out") if out is None else os.fspath(out),
             "sign_key": sign_key and os.fspath(sign_key),
             "stall_timeout": stall_timeout,

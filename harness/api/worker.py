@@ -62,6 +62,7 @@ def _qualify(request: Request, caller: _Caller) -> Report:
         target=request.target,
         variables=request.variables,
         only=request.only,
+        strict=request.strict,
         out=request.out,
         stall_seconds=request.stall_timeout,
         gpus=selection.parse(request.gpus),

@@ -3,14 +3,15 @@
 import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator
 
+from harness.model.errors import HarnessError, ImageFault
 from harness.model.image import ImageConfig
-from harness.model.report import Accelerator, Problem, Status, Step
+from harness.model.report import Accelerator, Accepted, Finding, Status, Step
 from harness.model.spec import Duration, Many, Spec, Text
 from harness.targets.protocol import Purpose, Restriction, Session
 from harness.targets.queries import DEFAULT_TIMEOUT, Query
@@ -50,7 +51,7 @@ class Context:
 class Outcome:
     status: Status
     summary: str
-    problems: Sequence[Problem] = ()
+    problems: Sequence[Finding] = ()
     facts: Mapping[str, Any] = field(default_factory=dict)
     hint: str | None = None
     rerun: str | None = None
@@ -61,18 +62,65 @@ class Outcome:
     kernel_ran: bool = False
     venv: Venv | None = None
     parts: "Mapping[str, Outcome]" = field(default_factory=dict)  # each is a row of its own, as CHECK::NAME
+    accepted: Sequence[Accepted] = ()
+    unchecked: "Outcome | None" = None  # what it comes to with no finding left, where that is not a pass
+
+    @property
+    def findings(self) -> list[Finding]:
+        """The problems, each with a severity that the status bears out."""
+        worst = {Status.FAILED: "error", Status.WARNED: "warning"}.get(self.status, "unknown")
+        return [
+            problem.model_copy(update={"severity": worst}) if problem.severity in (None, "error") else problem
+            for problem in self.problems
+        ]
+
+    def at_severity(self, severity: Severity) -> "Outcome":
+        return replace(self, status=Status.WARNED) if self.status is Status.FAILED and severity == "warning" else self
 
 
-def judged(problems: Sequence[Problem], if_none: str, **rest: Any) -> Outcome:
+_STATUSES = {"error": Status.FAILED, "unknown": Status.ERROR, "warning": Status.WARNED}  # the worst first
+
+
+def judged(problems: Sequence[Finding], if_none: str, *, most: int | None = None, **rest: Any) -> Outcome:
+    """The worst finding decides, and one with no severity is an error. Only the `most` worst are kept."""
     if not problems:
         return Outcome(Status.PASSED, if_none, **rest)
-    return failed(*problems, **rest)
-
-
-def failed(*problems: Problem, **rest: Any) -> Outcome:
-    summaries = [problem.summary for problem in problems]
+    ordered = sorted(problems, key=lambda problem: list(_STATUSES).index(problem.severity or "error"))
+    if most and len(ordered) >= most:
+        ordered, rest["unchecked"] = ordered[:most], Outcome(Status.SKIPPED, f"it stops at {most} findings")
+    worst = ordered[0].severity or "error"
+    summaries = [problem.summary for problem in ordered if (problem.severity or "error") == worst]
     more = f"; and {len(summaries) - 4} more" if len(summaries) > 4 else ""
-    return Outcome(Status.FAILED, "; ".join(summaries[:4]) + more, problems, **rest)
+    return Outcome(_STATUSES[worst], "; ".join(summaries[:4]) + more, ordered, **rest)
+
+
+def failed(*problems: Finding, **rest: Any) -> Outcome:
+    return judged(problems, "", **rest)
+
+
+def warned(*problems: Finding, **rest: Any) -> Outcome:
+    return judged([problem.as_warning() for problem in problems], "", **rest)
+
+
+def finding_of(error: HarnessError, check_id: str = "") -> Finding:
+    """Only the image's own fault is held against it."""
+    if isinstance(error, ImageFault):
+        return Finding(
+            code=error.code,
+            subject=error.subject,
+            summary=error.message,
+            expected=error.expected,
+            found=error.detail or error.message,
+            fix=error.fix,
+        )
+    return Finding(
+        code="run.could-not-tell",
+        subject=check_id,
+        severity="unknown",
+        summary=error.message,
+        found=error.detail or None,
+        fix=error.fix,
+    )
 
 
 class Check(Spec):

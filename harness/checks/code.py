@@ -22,6 +22,19 @@ import os, sys
 sites = [path for path in sys.path if path]
 print('\\n{_MARK}' + ascii((sys.prefix, sites, [os.path.realpath(path) for path in sites])))
 """
+# As `platform` would say, without the time that importing it takes. uv compares release numbers only.
+PRINT_MARKERS = """
+import os, sys
+system, python = os.uname(), sys.implementation
+for pair in dict(
+    os_name=os.name, sys_platform=sys.platform, platform_system=system.sysname, platform_machine=system.machine,
+    platform_release=system.release, platform_version=system.version, implementation_name=python.name,
+    implementation_version="%d.%d.%d" % python.version[:3], python_version="%d.%d" % sys.version_info[:2],
+    python_full_version="%d.%d.%d" % sys.version_info[:3],
+    platform_python_implementation=dict(cpython="CPython", pypy="PyPy", graalpy="GraalVM").get(python.name, ""),
+).items():
+    print("%s=%s" % pair)
+"""
 _A_PYTHON = "an interpreter that the container's user can start"
 _SHIP_PYTHON = "ship the interpreter in the final stage, outside /root, where the image's user may run it"
 
@@ -55,7 +68,9 @@ class Runtime:
         found = self.python or self.session.ask(Which(("python3", "python"), self.env))
         found = found or self.session.identity.python
         if found is None:
-            raise ImageFault("the image has no Python", _A_PYTHON, _SHIP_PYTHON)
+            raise ImageFault(
+                "the image has no Python", _A_PYTHON, _SHIP_PYTHON, code="python.missing", subject="python3"
+            )
         return found
 
     def layout(self) -> Layout:
@@ -68,6 +83,15 @@ class Runtime:
             ran.blame_the_runner(python)
             raise cannot_start(self.session, python, last_lines(ran.stderr.text) or ran.ending) from None
 
+    def markers(self) -> dict[str, str]:
+        """The variables that a requirement's marker may test."""
+        python = self.interpreter()
+        ran = self.session.ask(Run((python, "-I", "-S", "-B", "-c", PRINT_MARKERS), self.env))
+        if not ran.succeeded:
+            ran.blame_the_runner(python)
+            raise cannot_start(self.session, python, last_lines(ran.stderr.text) or ran.ending)
+        return dict(line.partition("=")[::2] for line in ran.stdout.text.splitlines()[:20])
+
 
 def cannot_start(session: Session, python: str, cause: str) -> ImageFault:
     return ImageFault(
@@ -75,6 +99,8 @@ def cannot_start(session: Session, python: str, cause: str) -> ImageFault:
         _A_PYTHON,
         _SHIP_PYTHON,
         cause,
+        code="python.broken",
+        subject=python,
     )
 
 
@@ -128,13 +154,21 @@ def _find(session: Session, python: str, env: Env) -> str:
         return found
     entries = session.ask(Entries(name)) if name.startswith("/") else ()
     if entries and entries[0].dangling:
-        raise ImageFault(f"{name} is a dangling link to {entries[0].link}", _A_PYTHON, _SHIP_PYTHON)
+        raise ImageFault(
+            f"{name} is a dangling link to {entries[0].link}",
+            _A_PYTHON,
+            _SHIP_PYTHON,
+            code="python.broken",
+            subject=name,
+        )
     if entries:
         raise cannot_start(session, name, "permission denied")
     raise ImageFault(
         f"there is no {name}{'' if '/' in name else ' on PATH'}",
         _A_PYTHON,
         f"mend `python`, or {_SHIP_PYTHON}",
+        code="python.missing",
+        subject=name,
     )
 
 
@@ -143,4 +177,10 @@ def _folders(session: Session, layout: Layout, glob: str) -> list[str]:
         if matches := session.ask(Access(posixpath.join(base, glob))):
             return list(matches)
     fix = "write it relative to the venv or its site-packages, like nvidia/*/lib, and check that the wheel is locked"
-    raise ImageFault(f"`library_path` {glob} matches nothing in {layout.prefix}", "a folder of libraries", fix)
+    raise ImageFault(
+        f"`library_path` {glob} matches nothing in {layout.prefix}",
+        "a folder of libraries",
+        fix,
+        code="python.library-path",
+        subject=glob,
+    )

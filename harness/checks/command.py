@@ -12,7 +12,7 @@ from harness.checks.code import CodeCheck
 from harness.checks.expansion import expanded
 from harness.checks.setup import Argv, Setup, SetupStep
 from harness.model.errors import HarnessError
-from harness.model.report import Problem
+from harness.model.report import Finding, Status
 from harness.model.spec import Many, Regex
 from harness.model.units import format_duration, format_size, last_lines, shortened
 from harness.targets.answers import Output, Ran
@@ -57,9 +57,12 @@ class CommandCheck(CodeCheck):
         summary = f"{self._shown}: {ran.ending}"
         if ran.stdout.dropped or ran.stderr.dropped:
             summary += f"; it printed {format_size(ran.stdout.size + ran.stderr.size)}, of which the ends are kept"
+        has_patterns = any((self.stdout, self.stderr, self.not_stdout, self.not_stderr))
+        is_unread = has_patterns and _exit_code(ran) != self.exit
         return judged(
             problems,
             summary,
+            unchecked=Outcome(Status.SKIPPED, "its output was not compared") if is_unread else None,
             facts={
                 "exit": _exit_code(ran),
                 "stdout": last_lines(ran.stdout.text),
@@ -78,14 +81,18 @@ class CommandCheck(CodeCheck):
         first, *more = text.strip().splitlines() or [""]
         return first + (" …" if more else "")
 
-    def _judge_step(self, step: SetupStep, ran: Ran) -> Iterator[Problem]:
+    def _judge_step(self, step: SetupStep, ran: Ran) -> Iterator[Finding]:
         for problem in CommandCheck.model_construct(argv=step.argv, timeout=self.timeout)._judge(ran):
-            yield problem.model_copy(update={"summary": f"its setup failed: {problem.summary}"})
+            yield problem.model_copy(
+                update={"code": "command.setup", "summary": f"its setup failed: {problem.summary}"}
+            )
 
-    def _judge(self, ran: Ran) -> Iterator[Problem]:
+    def _judge(self, ran: Ran) -> Iterator[Finding]:
         said = last_lines(ran.stderr.text) or last_lines(ran.stdout.text)
         if ran.start_error:
-            yield Problem(
+            yield Finding(
+                code="command.cannot-start",
+                subject=self._shown,
                 summary=f"{self.argv[0]} cannot be started: {ran.start_error}",
                 expected="a program that the container's user can run",
                 found=ran.start_error,
@@ -93,14 +100,18 @@ class CommandCheck(CodeCheck):
             )
         elif ran.timed_out:
             printed = ran.stdout.size + ran.stderr.size
-            yield Problem(
+            yield Finding(
+                code="command.timeout",
+                subject=self._shown,
                 summary=f"{self._shown} timed out after {format_duration(self.limit)}",
                 expected=f"an end within {format_duration(self.limit)}",
                 found=f"still running, after {format_size(printed)} of output\n{said}".strip(),
                 fix="find what it waits for (it has no input, and by default no network), or raise `timeout`",
             )
         elif _exit_code(ran) != self.exit:
-            yield Problem(
+            yield Finding(
+                code="command.exit",
+                subject=self._shown,
                 summary=f"{self._shown} ended with {ran.ending}, expected exit {self.exit}",
                 expected=f"exit {self.exit}",
                 found=f"{ran.ending}\n{said}".strip(),
@@ -124,7 +135,7 @@ def _exit_code(ran: Ran) -> int | None:
     return ran.status if ran.status is None or ran.status >= 0 else 128 - ran.status
 
 
-def _mismatches(name: str, wanted: tuple[str, ...], unwanted: tuple[str, ...], output: Output) -> Iterator[Problem]:
+def _mismatches(name: str, wanted: tuple[str, ...], unwanted: tuple[str, ...], output: Output) -> Iterator[Finding]:
     # Across a gap, a pattern could match what was never printed together.
     pieces = [output.head, output.tail] if output.dropped else [output.head + output.tail]
     texts = [piece.decode("utf-8", "replace") for piece in pieces]
@@ -136,7 +147,9 @@ def _mismatches(name: str, wanted: tuple[str, ...], unwanted: tuple[str, ...], o
                 "make the command print less, or pipe it through grep",
             )
         if is_wanted and not found:
-            yield Problem(
+            yield Finding(
+                code="command.output",
+                subject=pattern,
                 summary=f"{name} does not match /{pattern}/",
                 expected=f"{name} matching /{pattern}/",
                 found=last_lines(output.text) or f"nothing on {name}",
@@ -144,7 +157,9 @@ def _mismatches(name: str, wanted: tuple[str, ...], unwanted: tuple[str, ...], o
             )
         elif found and not is_wanted:
             start = found.string.rfind("\n", 0, found.start()) + 1
-            yield Problem(
+            yield Finding(
+                code="command.output",
+                subject=pattern,
                 summary=f"{name} matches /{pattern}/, and must not",
                 expected=f"nothing on {name} matching /{pattern}/",
                 found=shortened(found.string[start:].partition("\n")[0]) or "an empty line",

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, ValidatorFunctionWrapHandler, WrapValidator
 from harness.checks import patterns
 from harness.checks.base import Check, Context, Outcome, judged
 from harness.model.image import ImageConfig
-from harness.model.report import Problem, Status
+from harness.model.report import Finding, Status
 from harness.model.secrets import MASK, is_secret_name
 from harness.model.spec import ImagePath, Many, Regex, Spec, Text, Variables, image_path
 
@@ -92,7 +92,7 @@ class ConfigCheck(Check):
             rerun=context.session.inspect_command(),
         )
 
-    def _judge(self, config: ImageConfig) -> Iterator[Problem]:
+    def _judge(self, config: ImageConfig) -> Iterator[Finding]:
         user = config.user or "root (no USER)"
         if self.user is not None and not self._is_user(self.user, config):
             yield _problem("the user", self.user or "root", user, f"USER {self.user or 'root'}")
@@ -127,7 +127,7 @@ class ConfigCheck(Check):
 _KEYS = [key for key in ConfigCheck.model_fields if key not in (*Check.model_fields, "exact")]
 
 
-def _judge_value(word: str, name: str, wanted: str | Patterns | None, actual: Mapping[str, str]) -> Iterator[Problem]:
+def _judge_value(word: str, name: str, wanted: str | Patterns | None, actual: Mapping[str, str]) -> Iterator[Finding]:
     value = actual.get(name)
     if wanted is None:
         for key in (key for key in actual if key == name or fnmatchcase(key, name)):
@@ -144,13 +144,27 @@ def _judge_value(word: str, name: str, wanted: str | Patterns | None, actual: Ma
 
 def _judge_members(
     word: str, wanted: Sequence[str], unwanted: Sequence[str], actual: Sequence[str], aliases: Sequence[str] = ()
-) -> Iterator[Problem]:
+) -> Iterator[Finding]:
     found = ", ".join(actual) or "none"
     for item in (item for item in wanted if item not in (*actual, *aliases)):
         fix = f"put this in the final stage: {word} {item}"
-        yield Problem(summary=f"there is no {word} {item}", expected=f"{word} {item}", found=found, fix=fix)
+        yield Finding(
+            code="config.mismatch",
+            subject=item,
+            summary=f"there is no {word} {item}",
+            expected=f"{word} {item}",
+            found=found,
+            fix=fix,
+        )
     for item in (item for item in unwanted if item in (*actual, *aliases)):
-        yield Problem(summary=f"there is {word} {item}", expected=f"no {word} {item}", found=found, fix=_REMOVE)
+        yield Finding(
+            code="config.mismatch",
+            subject=item,
+            summary=f"there is {word} {item}",
+            expected=f"no {word} {item}",
+            found=found,
+            fix=_REMOVE,
+        )
 
 
 def _same_user(expected: str, actual: str) -> bool:
@@ -163,6 +177,13 @@ def _shown(name: str, value: str | None) -> str:
     return "not set" if value is None else f'"{MASK if is_secret_name(name) else value}"'
 
 
-def _problem(what: str, expected: str, found: str, line: str | None) -> Problem:
+def _problem(what: str, expected: str, found: str, line: str | None) -> Finding:
     fix = f"put this in the final stage: {line}" if line else _REMOVE
-    return Problem(summary=f"{what} is {found}, expected {expected}", expected=expected, found=found, fix=fix)
+    return Finding(
+        code="config.mismatch",
+        subject=what.removeprefix("the ").removeprefix("ENV ").removeprefix("LABEL "),
+        summary=f"{what} is {found}, expected {expected}",
+        expected=expected,
+        found=found,
+        fix=fix,
+    )

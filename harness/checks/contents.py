@@ -6,7 +6,7 @@ from pathlib import Path
 
 from harness.checks import patterns
 from harness.model.errors import HarnessError, InputError
-from harness.model.report import Problem
+from harness.model.report import Finding
 from harness.model.units import count, format_size
 from harness.targets.answers import Entry
 from harness.targets.protocol import Session
@@ -42,11 +42,13 @@ def text_of(session: Session, entry: Entry) -> str:
     return data.decode("utf-8", "replace")
 
 
-def mismatches(path: str, text: str, wanted: Sequence[str], unwanted: Sequence[str]) -> Iterator[Problem]:
+def mismatches(path: str, text: str, wanted: Sequence[str], unwanted: Sequence[str]) -> Iterator[Finding]:
     """Says where, and never what the file says there: it may hold a secret."""
     for pattern in wanted:
         if not patterns.search(pattern, text):
-            yield Problem(
+            yield Finding(
+                code="file.content",
+                subject=path,
                 summary=f"{path} does not match /{pattern}/",
                 expected=f"text matching /{pattern}/",
                 found=f"{format_size(len(text.encode()))} without it",
@@ -54,7 +56,9 @@ def mismatches(path: str, text: str, wanted: Sequence[str], unwanted: Sequence[s
             )
     for pattern in unwanted:
         if found := patterns.search(pattern, text):
-            yield Problem(
+            yield Finding(
+                code="file.content",
+                subject=path,
                 summary=f"{path} matches /{pattern}/ on line {patterns.line_of(found)}",
                 expected=f"no text matching /{pattern}/",
                 found=f"a match on line {patterns.line_of(found)}",
@@ -70,7 +74,7 @@ def hash_of(path: Path) -> str:
         raise InputError(f"`same_as` cannot read {path}: {error.strerror}") from None
 
 
-def difference(session: Session, entry: Entry, source: Path, source_digest: str) -> Problem:
+def difference(session: Session, entry: Entry, source: Path, source_digest: str) -> Finding:
     """Says where the two part, and never what they say there: either may hold a secret."""
     inside = session.ask(Read(entry.path, _COMPARED_BYTES)) or b""
     with source.open("rb") as file:
@@ -81,7 +85,9 @@ def difference(session: Session, entry: Entry, source: Path, source_digest: str)
     place = f"first at byte {first + 1}, line {line}" if inside != outside else f"after {format_size(first)}"
     if inside != outside and inside.replace(b"\r\n", b"\n") == outside.replace(b"\r\n", b"\n"):
         place = "only in line ends (CRLF)"
-    return Problem(
+    return Finding(
+        code="file.content",
+        subject=entry.path,
         summary=f"{entry.path} differs from {source.name} on the host, {place}",
         expected=f"the bytes of {source}: {count(source.stat().st_size, 'byte')}, sha256 {source_digest}",
         found=f"{count(entry.size, 'byte')}, sha256 {entry.sha256}",

@@ -12,7 +12,7 @@ from harness.checks import contents, patterns, presence
 from harness.checks.base import Check, Context, Outcome, failed, judged
 from harness.checks.expansion import expanded
 from harness.model.errors import HarnessError, ImageFault
-from harness.model.report import Problem, Status
+from harness.model.report import Finding, Status
 from harness.model.spec import HostPath, Many, Mode, Regex, Size, Text, image_path
 from harness.model.units import count, format_size, listing
 from harness.probe.globs import is_glob
@@ -116,7 +116,13 @@ class FileCheck(Check):
         if self.expand:
             if not (path := expanded(self.path, context)):
                 message = f"{self.path} is empty in this image, so it names no file"
-                raise ImageFault(message, "a path", "set the variable with ENV in the final stage")
+                raise ImageFault(
+                    message,
+                    "a path",
+                    "set the variable with ENV in the final stage",
+                    code="file.unset-variable",
+                    subject=self.path,
+                )
             return self.model_copy(update={"path": image_path(f"/{path}"), "expand": False}).run(context)
         entries = session.ask(self._entries)
         outcome = self._outcome(session, entries)
@@ -142,7 +148,7 @@ class FileCheck(Check):
             self._rights(session),
         )
         source = contents.hash_of(self.same_as) if self.same_as else None
-        problems: list[Problem] = []
+        problems: list[Finding] = []
         if self.has_patterns:
             contents.prefetch(session, entries)
         for entry in entries:
@@ -156,7 +162,7 @@ class FileCheck(Check):
             if len(problems) >= _MOST_PROBLEMS:
                 break
         matched = "" if entries[0].path == self.path else f" ({count(len(entries), 'path')})"
-        return judged(problems, self.path + matched, facts=found)
+        return judged(problems, self.path + matched, most=_MOST_PROBLEMS, facts=found)
 
     def _rights(self, session: Session) -> Mapping[str, Rights]:
         try:
@@ -165,71 +171,107 @@ class FileCheck(Check):
             fix = "check `owner` and `mode` instead"
             raise HarnessError(f"could not try it as the user: {fault.message}", fix) from None
 
-    def _unwanted(self, entries: Sequence[Entry]) -> Problem:
+    def _unwanted(self, entries: Sequence[Entry]) -> Finding:
         paths = [entry.path for entry in entries]
-        return Problem(
+        return Finding(
+            code="file.unwanted",
+            subject=self.path,
             summary=f"{listing(paths, 3)} must not exist",
             expected=f"nothing at {self.path}",
             found=listing(paths, 20),
             fix="leave it out with .dockerignore or a narrower COPY; deleting it later keeps it in a layer",
         )
 
-    def _judge(self, entry: Entry, facts: _Facts) -> Iterator[Problem]:
-        def problem(says: str, expected: str, found: str, fix: str) -> Problem:
-            return Problem(summary=f"{entry.path} {says}", expected=expected, found=found, fix=fix)
+    def _judge(self, entry: Entry, facts: _Facts) -> Iterator[Finding]:
+        def problem(code: str, says: str, expected: str, found: str, fix: str) -> Finding:
+            return Finding(
+                code=code, subject=entry.path, summary=f"{entry.path} {says}", expected=expected, found=found, fix=fix
+            )
 
         if entry.dangling and self.follows:
             fix = "ship what the link points to in the final stage too"
-            yield problem("is a dangling symlink", "something at its end", f"a link to {entry.link}", fix)
+            yield problem(
+                "file.missing", "is a dangling symlink", "something at its end", f"a link to {entry.link}", fix
+            )
             return
         has_content = self.judges_content
         wanted = self.type or ("file" if has_content else entry.type)
         if entry.type != wanted or (has_content and wanted != "file"):
             fix = "check the COPY's source and destination; the size of a folder is a `tree` check"
-            yield problem(f"is a {entry.type}", f"a {'file' if has_content else wanted}", f"a {entry.type}", fix)
+            yield problem(
+                "file.type", f"is a {entry.type}", f"a {'file' if has_content else wanted}", f"a {entry.type}", fix
+            )
             return
         chown = presence.chown_fix(self.owner, self.group, facts.uid, facts.gid)
         if facts.uid not in (None, entry.uid):
             found = f"owner {entry.owner or 'with no name'} (uid {entry.uid})"
             yield problem(
-                f"is owned by {entry.owner or entry.uid}, not {self.owner}", f"owner {self.owner}", found, chown
+                "file.owner",
+                f"is owned by {entry.owner or entry.uid}, not {self.owner}",
+                f"owner {self.owner}",
+                found,
+                chown,
             )
         if facts.gid not in (None, entry.gid):
             found = f"group {entry.group or 'with no name'} (gid {entry.gid})"
             yield problem(
-                f"has group {entry.group or entry.gid}, not {self.group}", f"group {self.group}", found, chown
+                "file.owner",
+                f"has group {entry.group or entry.gid}, not {self.group}",
+                f"group {self.group}",
+                found,
+                chown,
             )
         if self.mode not in (None, entry.mode):
             expected, found = f"mode {self.mode:04o}", f"mode {entry.mode:04o}"
             yield problem(
-                f"has {found}, not {self.mode:04o}", expected, found, f"copy it with COPY --chmod={self.mode:o}"
+                "file.permissions",
+                f"has {found}, not {self.mode:04o}",
+                expected,
+                found,
+                f"copy it with COPY --chmod={self.mode:o}",
             )
         if self.executable_by and not entry.mode & RUN_BITS[self.executable_by]:
             by, found = f"executable by {self.executable_by}", f"mode {entry.mode:04o}"
-            yield problem(f"is not {by}: it has {found}", by, found, "copy it with COPY --chmod=755")
+            yield problem(
+                "file.permissions", f"is not {by}: it has {found}", by, found, "copy it with COPY --chmod=755"
+            )
         stale = "copy the right file, and rebuild the image"
         if self.sha256 not in (None, entry.sha256):
-            yield problem("has another sha256", f"sha256 {self.sha256}", f"sha256 {entry.sha256}", stale)
+            yield problem(
+                "file.content", "has another sha256", f"sha256 {self.sha256}", f"sha256 {entry.sha256}", stale
+            )
         for text in (text for text in self.contains if text in entry.lacks):
             yield problem(
-                f"does not contain {text!r}", f"the text {text!r}", f"{format_size(entry.size)} without it", stale
+                "file.content",
+                f"does not contain {text!r}",
+                f"the text {text!r}",
+                f"{format_size(entry.size)} without it",
+                stale,
             )
         for text in (text for text in self.not_contains if text not in entry.lacks):
-            yield problem(f"contains {text!r}", f"no {text!r}", "that text", "take it out, and rebuild the image")
+            yield problem(
+                "file.content", f"contains {text!r}", f"no {text!r}", "that text", "take it out, and rebuild the image"
+            )
         size = count(entry.size, "byte")
         if self.min_size is not None and entry.size < self.min_size:
             fix = "look for a cut-off download or a Git LFS pointer"
-            yield problem(f"is too small: {size}", f"at least {count(self.min_size, 'byte')}", size, fix)
+            yield problem("file.size", f"is too small: {size}", f"at least {count(self.min_size, 'byte')}", size, fix)
         if self.max_size is not None and entry.size > self.max_size:
             fix = "make it smaller, or raise `max_size`"
-            yield problem(f"is too large: {size}", f"at most {count(self.max_size, 'byte')}", size, fix)
+            yield problem("file.size", f"is too large: {size}", f"at most {count(self.max_size, 'byte')}", size, fix)
         rights = facts.rights.get(entry.path, Rights(readable=False, writable=False))
         for right, expected_right in (("readable", self.readable), ("writable", self.writable)):
             if expected_right not in (None, getattr(rights, right)):
                 is_not, should_not = ("not ", "") if expected_right else ("", "not ")
                 found = f"{entry.owner or entry.uid}:{entry.group or entry.gid}, mode {entry.mode:04o}"
                 fix = "change its owner (COPY --chown) or mode; the folders above it and the mount count too"
-                yield problem(f"is {is_not}{right} by {facts.user}", f"{should_not}{right} by {facts.user}", found, fix)
+                yield problem(
+                    "file.permissions",
+                    f"is {is_not}{right} by {facts.user}",
+                    f"{should_not}{right} by {facts.user}",
+                    found,
+                    fix,
+                )
 
 
 def _shown(entry: Entry) -> dict[str, Any]:

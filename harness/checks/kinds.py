@@ -14,6 +14,7 @@ KINDS = {
     "uv-lock": "uv_lock:UvLockCheck",
     "uv-sync": "uv_sync.check:UvSyncCheck",
     "imports": "imports.check:ImportsCheck",
+    "packages": "packages.check:PackagesCheck",
     "elf": "elf.check:ElfCheck",
     "gpu": "gpu.check:GpuCheck",
     "gpu-arch": "gpu_arch.check:GpuArchCheck",

@@ -23,6 +23,14 @@ def is_host_driver(soname: str) -> bool:
     return fits(soname, _table()["driver"])
 
 
+def is_compute_driver(soname: str) -> bool:
+    return fits(soname, _table()["compute_driver"])
+
+
+def is_gpu_runtime(soname: str) -> bool:
+    return fits(soname, _table()["gpu_runtime"])
+
+
 def is_imported_first(soname: str) -> bool:
     return fits(soname, _table()["imported_first"])
 

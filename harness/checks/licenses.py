@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 from harness.checks import contents, presence
 from harness.checks.base import Check, Context, Outcome, judged
 from harness.checks.patterns import line_of
-from harness.model.report import Problem, Status
+from harness.model.report import Finding, Status
 from harness.model.spec import ImagePath, Many, Text
 from harness.model.units import count, listing
 from harness.targets.answers import Entry
@@ -62,18 +62,27 @@ class LicensesCheck(Check):
             hint = f"keep {_DOCS}/*/copyright in the image, or drop `debian`"
             return Outcome(Status.SKIPPED, f"{_DOCS} holds no package, so their licences were not checked", hint=hint)
         summary = f"{count(len(entries), 'licence file')} free of {listing(self.forbid)}"
-        return judged(problems[:_MOST_PROBLEMS], summary, facts={"files": len(entries)})
+        return judged(problems, summary, most=_MOST_PROBLEMS, facts={"files": len(entries)})
 
-    def _judge(self, session: Session, entry: Entry) -> Iterator[Problem]:
+    def _judge(self, session: Session, entry: Entry) -> Iterator[Finding]:
         if entry.type != "file":
             what = "a dangling symlink" if entry.dangling else f"a {entry.type}"
             fix = "ship the licence's text in the final stage"
-            yield Problem(summary=f"{entry.path} is {what}", expected="a licence file", found=what, fix=fix)
+            yield Finding(
+                code="licenses.missing",
+                subject=entry.path,
+                summary=f"{entry.path} is {what}",
+                expected="a licence file",
+                found=what,
+                fix=fix,
+            )
             return
         text = contents.text_of(session, entry)
         for name in self.forbid:
             if found := re.search(re.escape(name), text, re.IGNORECASE):
-                yield Problem(
+                yield Finding(
+                    code="licenses.forbidden",
+                    subject=entry.path,
                     summary=f"{entry.path} names {name}",
                     expected=f"no mention of {name}",
                     found=f"one on line {line_of(found)}",
@@ -81,6 +90,13 @@ class LicensesCheck(Check):
                 )
 
 
-def _no_copyright(path: str) -> Problem:
+def _no_copyright(path: str) -> Finding:
     fix = "keep each package's copyright file when you delete documentation, or list the package under `exclude`"
-    return Problem(summary=f"{path} is missing", expected="a copyright file", found="nothing there", fix=fix)
+    return Finding(
+        code="licenses.missing",
+        subject=path,
+        summary=f"{path} is missing",
+        expected="a copyright file",
+        found="nothing there",
+        fix=fix,
+    )

@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Iterator
 
 from harness.model.errors import HarnessError
-from harness.model.report import Problem
+from harness.model.report import Finding
 from harness.model.units import listing
 from harness.probe.globs import is_glob
 from harness.targets.protocol import Session
@@ -35,9 +35,16 @@ def chown_fix(owner: str | None, group: str | None, *numbers: int | None) -> str
     return f"{create}copy it with COPY --chown={account}"
 
 
-def missing(session: Session, path: str) -> Problem:
+def missing(session: Session, path: str) -> Finding:
     if is_glob(path):
-        return Problem(summary=f"nothing matches {path}", expected="a match", found="none", fix=_copy_fix(path))
+        return Finding(
+            code="file.missing",
+            subject=path,
+            summary=f"nothing matches {path}",
+            expected="a match",
+            found="none",
+            fix=_copy_fix(path),
+        )
     try:
         # The local target's search would wander over a whole machine for a hint.
         elsewhere = session.ask(Locate(posixpath.basename(path))) if session.is_container else ()
@@ -45,8 +52,17 @@ def missing(session: Session, path: str) -> Problem:
         elsewhere = ()
     elsewhere = tuple(other for other in elsewhere if other != path)
     if not elsewhere:
-        return Problem(summary=f"{path} is missing", expected=path, found="nothing there", fix=_copy_fix(path))
-    return Problem(
+        return Finding(
+            code="file.missing",
+            subject=path,
+            summary=f"{path} is missing",
+            expected=path,
+            found="nothing there",
+            fix=_copy_fix(path),
+        )
+    return Finding(
+        code="file.missing",
+        subject=path,
         summary=f"{path} is missing, but there is {elsewhere[0]}",
         expected=path,
         found=f"nothing there; the name is used at {listing(elsewhere)}",

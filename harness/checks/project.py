@@ -22,5 +22,11 @@ def read(session: Session, query: Read) -> bytes | None:
         return session.ask(query)
     except Unanswered as error:
         if "not a regular file" in error.cause:
-            raise ImageFault(error.cause, "a file", "COPY the file itself to that path") from None
+            raise ImageFault(
+                error.cause,
+                "a file",
+                "COPY the file itself to that path",
+                code="uv-lock.unreadable",
+                subject=query.path,
+            ) from None
         raise

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, ValidationInfo, field_validator
 
 from harness.checks import presence
 from harness.checks.base import Check, Context, Outcome, failed, judged
-from harness.model.report import Problem
+from harness.model.report import Finding
 from harness.model.spec import ImagePath, Many, Size, Text
 from harness.model.units import count, format_size, listing
 from harness.targets.answers import Tally, TreeSummary
@@ -66,23 +66,38 @@ class TreeCheck(Check):
         holds = f"{self.path} holds {count(tree.files, 'file')}, {format_size(tree.size)}"
         return judged(problems, holds, facts=facts, rerun=rerun)
 
-    def _judge(self, tree: TreeSummary, chown_fix: str) -> Iterator[Problem]:
-        def problem(says: str, expected: str, found: str, fix: str) -> Problem:
-            return Problem(summary=f"{self.path} {says}", expected=expected, found=found, fix=fix)
+    def _judge(self, tree: TreeSummary, chown_fix: str) -> Iterator[Finding]:
+        def problem(code: str, says: str, expected: str, found: str, fix: str) -> Finding:
+            return Finding(
+                code=code, subject=self.path, summary=f"{self.path} {says}", expected=expected, found=found, fix=fix
+            )
 
         if tree.type != "directory":
-            yield problem(f"is a {tree.type}", "a directory", f"a {tree.type}", "end the COPY destination with /")
+            yield problem(
+                "tree.not-a-directory",
+                f"is a {tree.type}",
+                "a directory",
+                f"a {tree.type}",
+                "end the COPY destination with /",
+            )
             return
         only = f"only {listing(self.only, 20)}" if self.only else "no files"
         if tree.missing:
             names = listing(tree.missing)
-            yield problem(f"is missing {names}", only, f"no {names}", f"COPY it into {self.path} in the final stage")
+            yield problem(
+                "tree.missing",
+                f"is missing {names}",
+                only,
+                f"no {names}",
+                f"COPY it into {self.path} in the final stage",
+            )
         if (extra := tree.unexpected).count:
             says = f"has {count(extra.count, 'unexpected file')}: {listing(extra.sample, 5)}"
-            yield problem(says, only, _sample(extra), _fix_for(extra))
+            yield problem("tree.unexpected", says, only, _sample(extra), _fix_for(extra))
         if tree.forbidden.count:
             says = f"has forbidden {listing(tree.forbidden.sample, 5)}"
             yield problem(
+                "tree.forbidden",
                 says,
                 f"nothing like {listing(self.forbid)}",
                 _sample(tree.forbidden),
@@ -94,10 +109,12 @@ class TreeCheck(Check):
         ):
             if wrong.count:
                 says = f"has {count(wrong.count, 'path')} whose {key} is not {name}: {listing(wrong.sample, 3)}"
-                yield problem(says, f"{key} {name} throughout", _sample(wrong), chown_fix)
+                yield problem("file.owner", says, f"{key} {name} throughout", _sample(wrong), chown_fix)
         if self.max_size is not None and tree.size > self.max_size:
             expected = f"at most {count(self.max_size, 'byte')}"
-            yield problem(f"is too large: {format_size(tree.size)}", expected, count(tree.size, "byte"), _NARROW)
+            yield problem(
+                "file.size", f"is too large: {format_size(tree.size)}", expected, count(tree.size, "byte"), _NARROW
+            )
 
 
 def _sample(tally: Tally) -> str:

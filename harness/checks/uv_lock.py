@@ -9,7 +9,7 @@ from harness.lock.errors import Unreadable
 from harness.lock.freshness import Freshness, compare
 from harness.lock.lockfile import Lock, parse_lock
 from harness.lock.pyproject import parse_pyproject
-from harness.model.report import Problem, Status
+from harness.model.report import Finding, Status
 from harness.model.spec import ImagePath
 from harness.model.units import count, listing
 from harness.targets.queries import Read
@@ -18,6 +18,7 @@ from harness.targets.queries import Read
 class UvLockCheck(Check):
     kind: str = "uv-lock"
     project: ImagePath
+    path_sources: bool = False
 
     def reads(self) -> list[Read]:
         return [project.reading(self.project, name, self.limit) for name in project.FILES]
@@ -28,28 +29,35 @@ class UvLockCheck(Check):
         rest: dict[str, Any] = {"rerun": session.reproduce(["cat", *contents], {}, as_root=True)}
         pyproject, locked = contents.values()
         if pyproject is None or locked is None:
-            return failed(*(presence.missing(session, path) for path, data in contents.items() if data is None), **rest)
+            missing = (presence.missing(session, path) for path, data in contents.items() if data is None)
+            return failed(*missing, unchecked=Outcome(Status.SKIPPED, "the lock was not read"), **rest)
         try:
             lock = parse_lock(locked)
             freshness = compare(parse_pyproject(pyproject), lock)
         except Unreadable as error:
             return failed(unreadable(self.project, error), **rest)
         rest["facts"] = lock_facts(lock, freshness)
-        problems = list(lock_problems(lock, freshness))
-        if not problems and freshness.unknown:
+        problems = list(lock_problems(self.project, lock, freshness, self.path_sources))
+        if freshness.unknown_of_root if self.path_sources else freshness.unknown:
             hint = "declare the metadata statically in pyproject.toml, or drop this check"
-            return Outcome(
-                Status.SKIPPED,
-                f"cannot tell whether the lock is fresh: {listing(freshness.unknown)}",
-                hint=hint,
-                **rest,
-            )
-        return judged(problems, f"uv.lock matches pyproject.toml: {count(len(lock.packages), 'package')}", **rest)
+            summary = f"cannot tell whether the lock is fresh: {listing(freshness.unknown)}"
+            untold = Outcome(Status.SKIPPED, summary, hint=hint, **rest)
+            return failed(*problems, unchecked=untold, **rest) if problems else untold
+        summary = f"uv.lock matches pyproject.toml: {count(len(lock.packages), 'package')}"
+        summary += f"; not compared: {listing(freshness.unknown)}" if freshness.unknown else ""
+        return judged(problems, summary, **rest)
 
 
-def unreadable(folder: str, error: Unreadable) -> Problem:
+def unreadable(folder: str, error: Unreadable) -> Finding:
     fix = "mend the file in the source, run uv lock, and rebuild"
-    return Problem(summary=f"{folder}: {error}", expected="files that uv wrote, or can read", found=str(error), fix=fix)
+    return Finding(
+        code="uv-lock.unreadable",
+        subject=folder,
+        summary=f"{folder}: {error}",
+        expected="files that uv wrote, or can read",
+        found=str(error),
+        fix=fix,
+    )
 
 
 def lock_facts(lock: Lock, freshness: Freshness) -> dict[str, Any]:
@@ -61,20 +69,24 @@ def lock_facts(lock: Lock, freshness: Freshness) -> dict[str, Any]:
     }
 
 
-def lock_problems(lock: Lock, freshness: Freshness) -> Iterator[Problem]:
+def lock_problems(folder: str, lock: Lock, freshness: Freshness, path_sources: bool = False) -> Iterator[Finding]:
     def lines(items: Iterable[str]) -> str:
         return "\n".join(list(items)[:20])
 
     if stale := freshness.differences:
-        yield Problem(
+        yield Finding(
+            code="uv-lock.stale",
+            subject=folder,
             summary=f"uv.lock is stale: it differs from pyproject.toml in {listing((d.what for d in stale), 4)}",
             expected=lines(f"{d.what}: {d.declared}" for d in stale),
             found=lines(f"{d.what}: {d.locked}" for d in stale),
             fix="run uv lock, and rebuild: uv sync --frozen installs the old lock without a word",
         )
-    if outside := lock.outside():
+    if not path_sources and (outside := lock.outside()):
         sources = [f"{package.name} ({package.source.kind} source {package.source.location})" for package in outside]
-        yield Problem(
+        yield Finding(
+            code="uv-lock.path-source",
+            subject=folder,
             summary=f"uv.lock needs files outside the two: {listing(sources, 4)}",
             expected="only registry, git and URL sources",
             found=lines(sources),

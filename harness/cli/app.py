@@ -21,6 +21,7 @@ COMMANDS = (
     "prewarm",
     "doctor",
     "clean",
+    "explain",
     "schema",
 )
 

@@ -40,6 +40,7 @@ def lint(
     ] = None,
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where the report goes.")] = Path("harness-out"),
     no_report: Annotated[bool, typer.Option("--no-report", help="Only print, and leave no files behind.")] = False,
+    strict: Annotated[bool, typer.Option("--strict", help="Turns every warning into a failure.")] = False,
 ) -> None:
     """Check a Dockerfile, its lock and its workflows, with no engine.
 
@@ -56,7 +57,7 @@ def lint(
     terminal = Terminal()
     with TemporaryDirectory(prefix="harness-") if no_report else nullcontext(out) as place:
         contract = (workflow or (), cache_variable or (), cache_root or ())
-        report, folder = run(Options(scenario, context, dockerfile, assigned, *contract, Path(place)), terminal)
+        report, folder = run(Options(scenario, context, dockerfile, assigned, *contract, Path(place), strict), terminal)
     if problem := report.error:
         print_error(problem.summary, problem.found, problem.fix)
     terminal.verdict(report, None if no_report else folder)

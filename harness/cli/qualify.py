@@ -92,6 +92,7 @@ def qualify(
         str,
         typer.Option(metavar="TIME", help="Gives up on a pull or a build that makes no progress for this long."),
     ] = "15m",
+    strict: Annotated[bool, typer.Option("--strict", help="Turns every warning into a failure.")] = False,
 ) -> None:
     """Boot an image and prove that it works.
 
@@ -135,6 +136,7 @@ def qualify(
         variables=dict(map(_assignment, variables or ())),
         only=only or (),
         out=out,
+        strict=strict,
         stall_seconds=stall_seconds,
         pod=pod_settings(pod, namespace, node_selector or ()),
         plain_http=plain_http or (),

@@ -20,6 +20,7 @@ from harness.lock.requirements import Requirement, Rule, StatedMetadata, parse_s
 ABSENT = "absent"
 
 # The lock leaves an option out when it has its default value.
+_ELSEWHERE = "other folders hold the requirements of"
 _OPTIONS = {
     "resolution": ("resolution-mode", ("highest",)),
     "prerelease": ("prerelease-mode", ("if-necessary", "if-necessary-or-explicit")),
@@ -38,6 +39,10 @@ class Difference:
 class Freshness:
     differences: tuple[Difference, ...]
     unknown: tuple[str, ...]
+
+    @property
+    def unknown_of_root(self) -> tuple[str, ...]:
+        return tuple(each for each in self.unknown if not each.startswith(_ELSEWHERE))
 
 
 def compare(project: Project, lock: Lock) -> Freshness:
@@ -255,7 +260,7 @@ class _Comparison:
                 self.differ(f"workspace member {member.name}", None, location)
         folders = [p.name for p in self.lock.outside() if p.source.kind != "path"]
         if folders:
-            self.unknown.append(f"other folders hold the requirements of {', '.join(folders)}")
+            self.unknown.append(f"{_ELSEWHERE} {', '.join(folders)}")
         if patterns and not self.members:
             self.unknown.append("the workspace may have members that the lock lacks")
 

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -120,16 +120,23 @@ class Lock:
         """The root's extras that reach a package, whatever the markers. Empty if the base reaches it."""
         if self.root is None:
             return ()
-        # One walk backwards serves every extra, however many the lock has.
-        seen: set[object] = {canonicalize_name(name)}
-        pending = list(seen)
-        while pending:
-            fresh = self._dependents.get(pending.pop(), set()) - seen
-            seen |= fresh
-            pending += fresh
+        seen = self._leading_to(name)
         if (self.root, None) in seen:
             return ()
         return tuple(extra for extra in self.extras if (self.root, extra) in seen)
+
+    @property
+    def members(self) -> tuple[Package, ...]:
+        """Of a workspace, those beside its root."""
+        return tuple(p for p in self.packages if p is not self.root and p.source.kind == "workspace")
+
+    def rooted_at(self, member: Package) -> "Lock":
+        """As `--package` sees the lock."""
+        return replace(self, root=member, inputs=replace(self.inputs, extras=(), groups={}))
+
+    def is_needed_by(self, package: Package, name: str) -> bool:
+        """With no extra, whatever the markers."""
+        return (package, None) in self._leading_to(name)
 
     def outside(self) -> tuple[Package, ...]:
         """The packages that need a file other than uv.lock and pyproject.toml."""
@@ -143,6 +150,16 @@ class Lock:
     def sources_by_kind(self) -> dict[str, int]:
         """How many packages, the root included, come from each kind of source."""
         return dict(sorted(Counter(package.source.kind for package in self.packages).items()))
+
+    def _leading_to(self, name: str) -> set[object]:
+        """One walk backwards serves every extra, however many the lock has."""
+        seen: set[object] = {canonicalize_name(name)}
+        pending = list(seen)
+        while pending:
+            fresh = self._dependents.get(pending.pop(), set()) - seen
+            seen |= fresh
+            pending += fresh
+        return seen
 
     @cached_property
     def _dependents(self) -> Mapping[object, set[object]]:

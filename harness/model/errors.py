@@ -22,9 +22,11 @@ class InputError(HarnessError):
 class ImageFault(HarnessError):
     """The image itself stopped the work, so the check that met this has failed."""
 
-    def __init__(self, message: str, expected: str, fix: str, detail: str = "") -> None:
+    def __init__(self, message: str, expected: str, fix: str, detail: str = "", *, code: str, subject: str) -> None:
         super().__init__(message, fix, detail)
         self.expected = expected
+        self.code = code
+        self.subject = subject
 
 
 class WrongPlatform(ImageFault):

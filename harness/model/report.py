@@ -1,5 +1,6 @@
 """The record of a run. Every other output is a view of it."""
 
+from datetime import date
 from enum import StrEnum
 from typing import Literal
 
@@ -48,7 +49,7 @@ class Subject(Record):
 class ScenarioRecord(Record):
     name: str
     sha256: str | None = None
-    discovered: bool = False
+    discovered: bool = False  # with a `sha256`, beside a written scenario
 
 
 class Gpu(Record):
@@ -85,6 +86,24 @@ class Problem(Record):
     fix: str | None = None
 
 
+class Finding(Problem):
+    """What a check holds against the image. A report from before there were codes has none of these three."""
+
+    model_config = ConfigDict(from_attributes=True)  # a program may give a plain Problem
+
+    code: str | None = None
+    subject: str | None = None
+    severity: Literal["error", "warning", "unknown"] | None = None  # unknown: the check could not tell
+
+    def as_warning(self) -> "Finding":
+        return self.model_copy(update={"severity": "warning"})
+
+
+class Accepted(Finding):
+    reason: str
+    until: date | None = None
+
+
 class CheckResult(Record):
     id: str
     kind: str
@@ -93,7 +112,8 @@ class CheckResult(Record):
     summary: str
     hint: str | None = None
     facts: dict[str, JsonValue] = {}
-    problems: tuple[Problem, ...] = ()
+    problems: tuple[Finding, ...] = ()
+    accepted: tuple[Accepted, ...] = ()
     rerun: str | None = None
     steps: tuple[Step, ...] = ()
     work_seconds: float | None = None
@@ -108,6 +128,7 @@ class Report(Record):
     verdict: Verdict
     scope: Literal["gpu", "cpu-only"] = "cpu-only"
     reason: str = ""
+    strict: bool = False
     run_id: str | None = None
     harness: str | None = None
     started_at: str

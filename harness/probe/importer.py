@@ -10,6 +10,10 @@ import os
 import sys
 import time
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import TracebackType
+
 NEXT = "harness-imports "  # heads what each module prints
 
 
@@ -22,8 +26,6 @@ def mapped_libraries() -> set[str]:
 
 
 def describe(error: BaseException) -> dict[str, object]:
-    import traceback
-
     chain: list[BaseException] = []
     link: BaseException | None = error
     while link is not None and len(chain) < 10:
@@ -35,8 +37,43 @@ def describe(error: BaseException) -> dict[str, object]:
         "errors": [f"{type(link).__name__}: {str(link).strip()[-2000:]}" for link in chain],
         "absent": error.name if isinstance(error, ModuleNotFoundError) else None,
         "extension": next((e.path for e in chain if isinstance(e, ImportError) and ".so" in str(e.path)), None),
-        "traceback": "".join(traceback.format_exception(type(error), error, frames))[-8000:],
+        "traceback": formatted(error, frames)[-8000:],
+        "shadows": shadows(),
     }
+
+
+def formatted(error: BaseException, frames: TracebackType | None) -> str:
+    searched, sys.path = sys.path, [path for path in sys.path if path]
+    try:
+        import traceback
+
+        return "".join(traceback.format_exception(type(error), error, frames))
+    except Exception:  # a file in the working directory has taken the place of a module that it needs
+        return f"{type(error).__name__}: {error}"
+    finally:
+        sys.path = searched
+
+
+def shadows() -> dict[str, tuple[str, str]]:
+    """By name, each module in the working directory or on PYTHONPATH that hides another, and the hidden one."""
+
+    def module_in(folder: str, name: str) -> str | None:
+        paths = (os.path.join(folder, name, "__init__.py"), os.path.join(folder, f"{name}.py"))
+        return next((path for path in paths if os.path.isfile(path)), None)
+
+    found = {}
+    try:
+        early = [os.path.abspath(path) for path in ("", *os.environ.get("PYTHONPATH", "").split(":"))]
+        later = [path for path in sys.path if os.path.abspath(path) not in early]
+        for folder in filter(os.path.isdir, early):
+            for name in {entry.partition(".")[0] for entry in os.listdir(folder)[:5000]}:
+                own = module_in(folder, name)
+                hidden = own and next(filter(None, (module_in(other, name) for other in later)), None)
+                if own and hidden:
+                    found[name] = own, hidden
+    except OSError:
+        pass
+    return found
 
 
 def load(name: str) -> dict[str, object]:

@@ -50,7 +50,9 @@ def load(python: str, env: Changes, modules: tuple[str, ...], timeout: float, no
         if not events:
             return {"start_error": ending["traceback"].strip() or f"it ended with status {ending['status']}"}
         for name, event in zip(names, events[1:]):
-            libraries.update(event.pop("libraries", ()))
+            libraries.update(event["libraries"])
+            if event["outcome"] == "loaded":
+                del event["libraries"]
             if name not in results:
                 results[name] = {**event, **_diagnose(event, python, env, libraries)}
         if len(events) <= len(names):

@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import re
 
-from .distributions import names_in
+from . import state
+from .distributions import conda_packages, names_in
 from .filesystem import KERNEL_FOLDERS, LIVE, names_or_empty
 
 _CACHE_BUCKET = re.compile(r"(archive|wheels|sdists|built-wheels|simple|interpreter)-v\d+$")
@@ -19,7 +20,7 @@ def survey(roots: tuple[str, ...], caches: tuple[str, ...]) -> dict[str, object]
     """`caches` are folders known to be caches, whatever they hold."""
     found: dict[str, list[object]] = {"projects": [], "caches": [], "sites": [], "unreadable": []}
     pending = list(roots)
-    seen = set()
+    seen = set(state.owned_paths)  # what this probe made is no part of the image
     while pending:
         folder = pending.pop()
         if folder in seen:
@@ -67,7 +68,7 @@ def _interpreter(site: re.Match[str] | None) -> dict[str, object]:
     if site is None:
         return {}
     prefix, name = site.groups()
-    version = {"python_version": name[len("python") :].rstrip("t")}
+    version = {"python_version": name[len("python") :].rstrip("t"), "conda": conda_packages(prefix)}
     if os.path.exists(f"{prefix}/pyvenv.cfg"):
         return {**version, "python": f"{prefix}/bin/python", "is_venv": True}  # even if it dangles: that is a finding
     # Debian's pip installs under /usr/local, and `pip --user` under a home, for an interpreter elsewhere.

@@ -12,7 +12,7 @@ _SIGNS: dict[Accelerator, tuple[str, str]] = {  # in variables' names; in packag
     "rocm": (r"ROCM_|HIP_|HSA_|PYTORCH_ROCM_ARCH$", r"(.*-)?(rocm\d*|hip|amdsmi|amd)(-|$)"),
     "cuda": (
         r"CUDA_VERSION$|NVIDIA_(VISIBLE_DEVICES|REQUIRE_CUDA)$",
-        r"(.*-)?(nvidia|cuda\d*x?|cu\d\d+)(-|$)",
+        r"(.*-)?(nvidia|cuda\d*x?|cu\d\d+|cudatoolkit|cudnn|libcublas)(-|$)",
     ),
 }
 

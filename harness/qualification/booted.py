@@ -39,13 +39,13 @@ class Held:
         self._synced: Runtime | HarnessError | None = None
 
     def sync_named(self, name: str | None) -> Check:
-        """One of the scenario's syncs, or with no scenario one that discovery plans."""
-        if self._scenario:
-            checks = self._scenario.checks
-        else:
+        """One of the scenario's syncs, or one that discovery plans."""
+        checks = self._scenario.checks if self._scenario else ()
+        if not self._scenario or self._scenario.discover:
             from harness.qualification.discovery.plan import discover
 
-            checks = discover(self._target, self._context.session, self._context.accelerator).checks
+            plan = discover(self._target, self._context.session, self._context.accelerator)
+            checks = plan.beside(checks, [check.id for check in checks]).checks
         syncs = {check.id: check for check in checks if check.purpose is Purpose.SYNC}
         if name and name not in syncs:
             raise InputError(f"--sync {name}: no uv-sync has that id; {did_you_mean(name, syncs)}")

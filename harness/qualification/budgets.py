@@ -1,16 +1,18 @@
 """Holds the user's own work, and none of our measuring, to a time."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-from harness.checks.base import Outcome, failed
-from harness.model.report import CheckResult, Problem, Status
+from harness.checks.base import Check, Outcome, failed
+from harness.model.report import CheckResult, Finding, Status
 from harness.model.units import format_duration, listing
 from harness.scenario.schema import Budget
 
 
-def _overrun(seconds: float, limit: float, found: str) -> Problem:
-    return Problem(
+def _overrun(name: str, seconds: float, limit: float, found: str) -> Finding:
+    return Finding(
+        code="budget.exceeded",
+        subject=name,
         summary=f"took {format_duration(seconds)}, over its budget of {format_duration(limit)}",
         expected=f"at most {format_duration(limit)}",
         found=found,
@@ -18,20 +20,27 @@ def _overrun(seconds: float, limit: float, found: str) -> Problem:
     )
 
 
-def within_own_budget(outcome: Outcome, seconds: float, limit: float | None) -> Outcome:
+def within_own_budget(check: Check, outcome: Outcome, seconds: float) -> Outcome:
     work = seconds if outcome.work_seconds is None else outcome.work_seconds
     # What ran of a partly skipped check is a lower bound, and may be over already.
-    if limit is None or work <= limit or outcome.status in (Status.FAILED, Status.ERROR):
+    if check.budget is None or work <= check.budget or outcome.status in (Status.FAILED, Status.ERROR):
         return outcome
-    problem = _overrun(work, limit, format_duration(work))
+    problem = _overrun(check.id, work, check.budget, format_duration(work))
     return replace(
-        outcome, status=Status.FAILED, summary=problem.summary, problems=[problem, *outcome.problems], needs_gpu=False
+        outcome,
+        status=Status.FAILED,
+        summary=problem.summary,
+        problems=[problem, *outcome.findings],
+        needs_gpu=False,
+        unchecked=replace(outcome, problems=()) if outcome.status is Status.SKIPPED else outcome.unchecked,
     )
 
 
-def judge(budget: Budget, results: Mapping[str, CheckResult]) -> Outcome:
+def judge(budget: Budget, results: Mapping[str, CheckResult], usable: Collection[str]) -> Outcome:
+    if unknown := [name for name in budget.checks if name not in results]:
+        return Outcome(Status.SKIPPED, f"no time to judge: {listing(unknown)} was not discovered")
     counted = [results[name] for name in dict.fromkeys(budget.checks)]
-    if unfinished := [result for result in counted if result.status not in (Status.PASSED, Status.WARNED)]:
+    if unfinished := [result for result in counted if result.id not in usable]:
         summary = f"no time to judge: {listing(f'{result.id} {_past(result)}' for result in unfinished)}"
         return Outcome(Status.SKIPPED, summary, needs_gpu=all(result.needs_gpu for result in unfinished))
     parts = {result.id: result.seconds if result.work_seconds is None else result.work_seconds for result in counted}
@@ -40,7 +49,9 @@ def judge(budget: Budget, results: Mapping[str, CheckResult]) -> Outcome:
     sums = f"{' + '.join(f'{name} {format_duration(seconds)}' for name, seconds in parts.items())}"
     if total > budget.max:
         slowest = max(counted, key=lambda result: parts[result.id])
-        return failed(_overrun(total, budget.max, sums), facts=facts, work_seconds=total, rerun=slowest.rerun)
+        return failed(
+            _overrun(budget.id, total, budget.max, sums), facts=facts, work_seconds=total, rerun=slowest.rerun
+        )
     summary = f"{format_duration(total)} of {format_duration(budget.max)}: {sums}"
     return Outcome(Status.PASSED, summary, facts=facts, work_seconds=total)
 

@@ -1,18 +1,21 @@
 """Runs a scenario's checks: file facts first, then the rest in order, each in the right container."""
 
+import re
 import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from harness.checks.base import Check, Context, Outcome, Severity, Venv, failed
-from harness.model.errors import HarnessError, ImageFault
-from harness.model.report import Problem, Status
+from harness.checks.base import Check, Context, Outcome, Venv, failed, finding_of
+from harness.model.errors import HarnessError, did_you_mean
+from harness.model.report import Status
 from harness.qualification import budgets, grouping
 from harness.qualification.recorder import Recorder
 from harness.scenario.order import with_needs
 from harness.scenario.schema import Scenario
 from harness.targets.protocol import Purpose, Session, Target
+
+_TEMPORARY = re.compile(r"(?:/[\w.-]{1,100}){0,10}/harness-[0-9a-f]{8}(/venv)?(?![\w-])")
 
 
 class Execution:
@@ -26,9 +29,11 @@ class Execution:
         self._recorder = recorder
         self._shared: Session | None = inspection.session if target.inspection_can_work() else None
         self._may_take_shared: Check | None = None
+        self._ids: list[str] = []
         self._venvs: dict[str, tuple[Session, Venv]] = {}
 
     def run(self, scenario: Scenario, only: Sequence[str]) -> None:
+        self._ids = [check.id for check in scenario.checks]
         chosen_budgets = [budget for budget in scenario.budgets if not only or budget.id in only]
         wanted = {*only, *(name for budget in chosen_budgets for name in budget.checks)}
         checks = with_needs(scenario.checks, [c.id for c in scenario.checks if not only or c.id in wanted])
@@ -42,18 +47,16 @@ class Execution:
                 self._recorder.result(check.id, check.kind, skip)
             else:
                 outcome, seconds = inspected.get(check.id) or self._work(check)
-                outcome = budgets.within_own_budget(outcome, seconds, check.budget)
-                self._recorder.result(
-                    check.id, check.kind, _at_severity(outcome, check.severity), seconds, check.budget
-                )
+                outcome = budgets.within_own_budget(check, self._recorder.acceptance.applied(outcome), seconds)
+                self._recorder.result(check.id, check.kind, outcome.at_severity(check.severity), seconds, check.budget)
                 for name, part in outcome.parts.items():
-                    part = _at_severity(part, check.severity)
+                    part = part.at_severity(check.severity)
                     self._recorder.part(check.id, name, check.kind, part, part.work_seconds or 0)
             users[check.venv_source] -= 1
             for finished in [name for name in self._venvs if not users[name]]:
                 self._venvs.pop(finished)[0].close()  # a venv may be 30 GB
         for budget in chosen_budgets:
-            outcome = _at_severity(budgets.judge(budget, self._recorder.results), budget.severity)
+            outcome = budgets.judge(budget, self._recorder.results, self._recorder.usable).at_severity(budget.severity)
             self._recorder.result(budget.id, "budget", outcome, outcome.work_seconds or 0)
 
     def _inspect(self, checks: Sequence[Check]) -> dict[str, tuple[Outcome, float]]:
@@ -66,8 +69,12 @@ class Execution:
         return outcomes
 
     def _reason_to_skip(self, check: Check) -> Outcome | None:
-        needs = [self._recorder.results[name] for name in check.all_needs]
-        blocking = [need for need in needs if need.status not in (Status.PASSED, Status.WARNED)]
+        results = self._recorder.results
+        if unknown := [name for name in check.all_needs if name not in results]:
+            return Outcome(
+                Status.SKIPPED, f"needs {unknown[0]}, which was not discovered; {did_you_mean(unknown[0], self._ids)}"
+            )
+        blocking = [results[name] for name in check.all_needs if name not in self._recorder.usable]
         if check.needs_gpu and not self._inspection.has_gpu:
             return Outcome(Status.SKIPPED, f"needs a GPU, and {self._inspection.no_gpu_because}", needs_gpu=True)
         if blocking:
@@ -83,7 +90,7 @@ class Execution:
         try:
             session, venv = self._session_for(check)
         except HarnessError as error:
-            return outcome_of(error), time.monotonic() - started
+            return failed(finding_of(error, check.id)), time.monotonic() - started
         booting = time.monotonic() - started
         context = replace(self._inspection, session=session, venv=venv, open_session=self._target.open)
         outcome, seconds = _attempt(check, context)
@@ -127,7 +134,8 @@ def _attempt(check: Check, context: Context) -> tuple[Outcome, float]:
     try:
         outcome = check.run(context)
     except HarnessError as error:
-        outcome = outcome_of(error)
+        outcome = failed(finding_of(error, check.id))
+    outcome = _without_temporary_paths(outcome)
     if shortfall := context.session.shortfall:
         outcome = _in_doubt(outcome, shortfall)
     if outcome.status is Status.FAILED and not outcome.rerun:
@@ -135,21 +143,23 @@ def _attempt(check: Check, context: Context) -> tuple[Outcome, float]:
     return outcome, time.monotonic() - started + context.session.claim_prefetched_seconds()
 
 
+def _without_temporary_paths(outcome: Outcome) -> Outcome:
+    """A sync's venv is gone when the advice is read, and a subject must be the same in every run."""
+
+    def lasting(text: str) -> str:
+        return _TEMPORARY.sub(lambda found: "$VENV" if found[1] else "$PROJECT", text) if "/harness-" in text else text
+
+    problems = [
+        problem.model_copy(update={key: lasting(text) for key, text in problem.model_dump(exclude_none=True).items()})
+        for problem in outcome.problems
+    ]
+    return replace(
+        outcome, summary=lasting(outcome.summary), hint=outcome.hint and lasting(outcome.hint), problems=problems
+    )
+
+
 def _in_doubt(outcome: Outcome, shortfall: str) -> Outcome:
     outcome = replace(outcome, parts={name: _in_doubt(part, shortfall) for name, part in outcome.parts.items()})
     if outcome.status is not Status.FAILED:
         return outcome
     return replace(outcome, status=Status.ERROR, summary=f"could not tell, since {shortfall}: {outcome.summary}")
-
-
-def outcome_of(error: HarnessError) -> Outcome:
-    if isinstance(error, ImageFault):
-        found = error.detail or error.message
-        return failed(Problem(summary=error.message, expected=error.expected, found=found, fix=error.fix))
-    problem = Problem(summary=error.message, found=error.detail or None, fix=error.fix)
-    return Outcome(Status.ERROR, error.message, [problem])
-
-
-def _at_severity(outcome: Outcome, severity: Severity) -> Outcome:
-    is_warning = outcome.status is Status.FAILED and severity == "warning"
-    return replace(outcome, status=Status.WARNED) if is_warning else outcome

@@ -11,13 +11,14 @@ from harness.model.errors import HarnessError, InputError, internal_error
 from harness.model.image import Build
 from harness.model.interrupts import uninterrupted
 from harness.model.report import Report, ScenarioRecord
+from harness.qualification.acceptance import Acceptance
 from harness.qualification.recorder import Listener, Recorder
 from harness.qualification.request import DEFAULT_SCENARIO
 from harness.report.folder import OutputFolder, append_step_summary
 from harness.scenario.load import load_scenario
 from harness.scenario.schema import VERSION, Scenario
 from harness.source import lint as source
-from harness.source.finding import Finding, display, outcome_of
+from harness.source.finding import LineFinding, display, outcome_of
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Options:
     cache_variables: Sequence[str]
     cache_roots: Sequence[str]
     out: Path
+    strict: bool = False
 
 
 def lint(options: Options, listener: Listener) -> tuple[Report, Path]:
@@ -48,7 +50,8 @@ def lint(options: Options, listener: Listener) -> tuple[Report, Path]:
     record = ScenarioRecord(name=scenario.name, sha256=loaded.sha256 if loaded else None)
     run_id = os.urandom(6).hex()
     with closing(OutputFolder(options.out, run_id)) as folder:
-        recorder = Recorder(run_id, folder, listener, record, "source", gate="lint")
+        rules = Acceptance(scenario.accept, options.strict)
+        recorder = Recorder(run_id, folder, listener, record, "source", rules, gate="lint")
         folder.write(recorder.unfinished())
         checks = (check.variables() for check in scenario.checks)
         for variables in (os.environ, scenario.vars, scenario.container.env, spec.args if spec else {}, *checks):
@@ -60,6 +63,7 @@ def lint(options: Options, listener: Listener) -> tuple[Report, Path]:
                 recorder.note(note)
         for number, workflow in enumerate(dict.fromkeys(options.workflows), 1):
             _record(recorder, _workflow(f"workflow-{number}", workflow, options))
+        recorder.unused_acceptances()
         with uninterrupted():
             report = recorder.report(list(recorder.results))
             folder.write(report)
@@ -98,7 +102,16 @@ def _workflow(check_id: str, path: Path, options: Options) -> Iterator[source.Re
 
     found = findings(path, options.cache_variables, options.cache_roots)
     problems = [
-        Finding(each.line, each.summary, each.expected, each.found, each.fix, each.status == "failed")
+        LineFinding(
+            each.line,
+            each.summary,
+            each.expected,
+            each.found,
+            each.fix,
+            each.status == "failed",
+            code="workflow.cache-path",
+            subject=display(path),
+        )
         for each in found
         if each.status != "passed"
     ]

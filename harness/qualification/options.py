@@ -23,6 +23,7 @@ class Options:
     target: str = "docker"
     variables: Mapping[str, str] = field(default_factory=dict)
     only: Sequence[str] = ()
+    strict: bool = False
     out: Path = Path("harness-out")
     stall_seconds: float = 900
     gpus: Selection = field(default_factory=Selection)

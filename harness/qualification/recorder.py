@@ -6,16 +6,31 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from harness import __version__
-from harness.checks.base import Outcome
+from harness.checks.base import Outcome, judged
 from harness.model.errors import HarnessError
-from harness.model.report import PART, CheckResult, Problem, Report, Runner, ScenarioRecord, Step, Subject, Verdict
+from harness.model.report import (
+    PART,
+    CheckResult,
+    Finding,
+    Problem,
+    Report,
+    Runner,
+    ScenarioRecord,
+    Status,
+    Step,
+    Subject,
+    Verdict,
+)
 from harness.model.secrets import Secrets
+from harness.qualification.acceptance import Acceptance
 from harness.qualification.verdict import decide
 from harness.report.folder import OutputFolder
 from harness.report.text import one_line
+
+F = TypeVar("F", bound=Finding)
 
 
 class Listener(Protocol):
@@ -41,6 +56,7 @@ class Recorder:
         listener: Listener,
         scenario: ScenarioRecord,
         target: str,
+        acceptance: Acceptance | None = None,
         gate: str = "qualify",
         began: float | None = None,
     ) -> None:
@@ -53,6 +69,8 @@ class Recorder:
         self.results: dict[str, CheckResult] = {}
         self.gaps: list[str] = []  # what was required and did not run, beyond skipped checks
         self.kernel_ran = False
+        self.acceptance = acceptance or Acceptance()
+        self.usable: set[str] = set()  # the checks that others may build on, which --strict does not change
         self._gate = gate
         self._folder = folder
         self._error: Problem | None = None
@@ -85,12 +103,15 @@ class Recorder:
     def result(
         self, check_id: str, kind: str, outcome: Outcome, seconds: float = 0, budget: float | None = None
     ) -> None:
+        outcome = self.acceptance.applied(outcome)
+        if outcome.status in (Status.PASSED, Status.WARNED):
+            self.usable.add(check_id)
+        outcome = self.acceptance.strictly(outcome)
         fixes = dict.fromkeys(problem.fix for problem in outcome.problems if problem.fix)
         words = {
             "summary": outcome.summary,
             "hint": outcome.hint or "; ".join(list(fixes)[:4]) or None,
             "facts": dict(outcome.facts),
-            "problems": [problem.model_dump() for problem in outcome.problems],
             "rerun": outcome.rerun,
         }
         self.results[check_id] = result = CheckResult(
@@ -101,12 +122,25 @@ class Recorder:
             steps=tuple(outcome.steps),
             work_seconds=outcome.work_seconds and round(outcome.work_seconds, 4),
             budget=budget,
+            problems=tuple(map(self._masked, outcome.problems)),
+            accepted=tuple(map(self._masked, outcome.accepted)),
             needs_gpu=outcome.needs_gpu,
             log=self.log(f"check-{check_id}", outcome.log) if outcome.log else None,
             **self.secrets.mask_all(words),  # type: ignore[arg-type]
         )
         self.kernel_ran |= outcome.kernel_ran
         self.listener.check(result)
+
+    def _masked(self, finding: F) -> F:
+        return finding.model_copy(update=self.secrets.mask_all(finding.model_dump(exclude={"code", "severity"})))
+
+    def unused_acceptances(self) -> None:
+        unfinished = {each.kind for each in self.results.values() if each.status in (Status.SKIPPED, Status.ERROR)}
+        if unused := list(self.acceptance.unused(self._gate == "lint", unfinished)):
+            name = "accept"
+            while name in self.results:
+                name += "_"
+            self.result(name, "accept", judged(unused, ""))
 
     def part(self, check_id: str, name: str, kind: str, outcome: Outcome, seconds: float) -> None:
         """Unlike an id, the name is any text. Masking may make two names the same, and no row may be lost."""
@@ -140,6 +174,7 @@ class Recorder:
             verdict=verdict,
             scope="gpu" if self.kernel_ran else "cpu-only",
             reason=reason,
+            strict=self.acceptance.strict,
             run_id=self.run_id,
             harness=__version__,
             started_at=self._started_at,

@@ -29,9 +29,9 @@ def scenario_for(options: Options) -> Loaded | None:
     has_default = not options.discover and (DEFAULT_SCENARIO.exists() or DEFAULT_SCENARIO.is_symlink())
     path = options.scenario or (DEFAULT_SCENARIO if has_default else None)
     loaded = load_scenario(path, options.variables) if path else None
-    if loaded:
+    if loaded and not loaded.scenario.discover:
         require_known(options, loaded.scenario)
-    elif options.variables:
+    if options.variables and not loaded:
         raise InputError("--set needs a scenario whose variables it sets", "add --scenario FILE")
     named_in_scenario = loaded and (loaded.scenario.image or loaded.scenario.build)
     if options.target != "local" and not options.image and not named_in_scenario:

@@ -6,14 +6,15 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from harness.checks.base import Context, Outcome
+from harness.checks.base import Context, Outcome, failed, finding_of
 from harness.model.errors import HarnessError, ImageFault, internal_error
 from harness.model.interrupts import Interrupted, uninterrupted
 from harness.model.kubernetes import context_of
 from harness.model.report import Report, ScenarioRecord, Status, Subject
 from harness.model.units import count
 from harness.qualification import accelerator, request, selection
-from harness.qualification.execution import Execution, outcome_of
+from harness.qualification.acceptance import Acceptance
+from harness.qualification.execution import Execution
 from harness.qualification.options import Options
 from harness.qualification.recorder import Listener, Recorder
 from harness.report.folder import OutputFolder, append_step_summary
@@ -32,11 +33,13 @@ class Finished:
 def qualify(options: Options, listener: Listener, head_start: HeadStart | None = None) -> Finished:
     """Bad input raises before anything is touched. After that, every ending is in the report."""
     loaded = request.scenario_for(options)
-    scenario = loaded.scenario if loaded else Scenario(version=VERSION, name="discovered")
-    record = ScenarioRecord(name=scenario.name, sha256=loaded.sha256 if loaded else None, discovered=not loaded)
+    scenario = loaded.scenario if loaded else Scenario(version=VERSION, name="discovered", discover=True)
+    record = ScenarioRecord(name=scenario.name, sha256=loaded.sha256 if loaded else None, discovered=scenario.discover)
     run_id, began = (head_start.run_id, head_start.began) if head_start else (secrets.token_hex(6), None)
     with closing(OutputFolder(options.out, run_id)) as folder:
-        recorder = Recorder(run_id, folder, listener, record, options.target, began=began)
+        recorder = Recorder(
+            run_id, folder, listener, record, options.target, Acceptance(scenario.accept, options.strict), began=began
+        )
         if folder.path != options.out:
             recorder.note(f"another run is writing to {options.out}, so this one writes to {folder.path}")
         folder.write(recorder.unfinished())
@@ -79,7 +82,7 @@ class Run:
                 interrupt = error
                 recorder.stop(HarnessError(str(error)))
             except ImageFault as fault:
-                recorder.result("boot", "boot", outcome_of(fault))
+                recorder.result("boot", "boot", failed(finding_of(fault)))
             except Exception as error:
                 recorder.stop(error if isinstance(error, HarnessError) else internal_error(error))
             unrun = "the run stopped before it"
@@ -108,6 +111,8 @@ class Run:
         context, no_gpu_because = self._with_gpu(target, session)
         in_turns = context.has_gpu and bool(context_of(options.target))
         Execution(target, context, recorder, no_gpu_because, in_turns).run(self._scenario, options.only)
+        if not options.only:
+            recorder.unused_acceptances()
         if options.gpu == "require" and not recorder.kernel_ran:
             why = "no check ran a kernel on it" if context.has_gpu else no_gpu_because
             recorder.gaps.append(f"a GPU is required, but {why}")
@@ -158,14 +163,16 @@ class Run:
     def _discover(self, target: Target, session: Session) -> None:
         from harness.qualification.discovery.plan import discover
 
-        recorder = self._recorder
+        recorder, scenario = self._recorder, self._scenario
         with recorder.step("discover") as step:
-            plan = discover(target, session, self._options.accelerator)
+            plan = discover(target, session, self._options.accelerator or scenario.accelerator)
             step.text = plan.summary
+        plan = plan.beside(scenario.checks, self.kinds)
         for note in plan.notes:
             recorder.note(note)
         recorder.gaps += plan.gaps
-        self._scenario = self._scenario.model_copy(update={"checks": plan.checks, "accelerator": plan.accelerator})
+        accelerator = scenario.accelerator or plan.accelerator
+        self._scenario = scenario.model_copy(update={"checks": plan.checks, "accelerator": accelerator})
         recorder.listener.expect(list(self.kinds))
         request.require_known(self._options, self._scenario)
         for check_id, outcome in plan.findings.items():

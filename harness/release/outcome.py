@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from harness.model.report import Problem, Record
+from harness.model.report import Accepted, Problem, Record
 
 Rule = Literal[
     "evidence",
@@ -17,6 +17,7 @@ Rule = Literal[
     "scenario",
     "hash",
     "check",
+    "accepted",
     "gpu",
     "source",
     "immutable",
@@ -40,6 +41,8 @@ class Judged(Record):
     gpus: tuple[str, ...]
     started_at: str
     signed_by: str | None  # the file of the trusted key
+    discovered: bool = False
+    accepted: tuple[Accepted, ...] = ()
 
 
 class Transfer(Record):

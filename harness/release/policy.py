@@ -72,6 +72,8 @@ class Policy(Spec):
     immutable: Many[Annotated[str, AfterValidator(_tag_pattern)]] = Field(
         (), description="Globs of tags that never move once they exist."
     )
+    allow_discovery: bool = Field(False, description="Takes reports whose checks were discovered, in whole or part.")
+    allow_accepted: bool = Field(True, description="Takes reports with findings that their scenario accepted.")
 
     def scenario(self, name: str) -> RequiredScenario | None:
         return next((scenario for scenario in self.scenarios if scenario.name == name), None)

@@ -19,6 +19,7 @@ _AGAIN = "qualify the image again"
 def faults_of(evidence: Evidence, policy: Policy, now: datetime) -> list[Refusal]:
     report = evidence.report
     found = [*_verdict(report), *_scope(report, policy), *_age(report, policy, now), *_scenario(report, policy)]
+    found += _accepted(report, policy, now)
     if why := no_evidence_because(report):
         fix = "run `harness qualify --image REF` on an engine or a cluster, and give that report"
         first = refusal("evidence", "is no evidence about an image", "a report that names a digest", why, fix)
@@ -83,13 +84,36 @@ def _scenario(report: Report, policy: Policy) -> Iterator[Refusal]:
     scenario = report.scenario
     required = policy.scenario(scenario.name)
     # Discovery checks what it finds, so an image that lost its contents has less to fail.
-    if scenario.discovered and not (required and scenario.name == DISCOVERED):
-        fix = f"write one with `harness init`, or accept discovery with `scenarios: [{DISCOVERED}]` in the policy"
-        yield refusal("scenario", "had no scenario", "a written scenario", "checks discovered in the image", fix)
-    elif required and required.sha256 and scenario.sha256 not in required.sha256:
+    is_named = required and scenario.name == DISCOVERED and not scenario.sha256
+    if scenario.discovered and not (policy.allow_discovery or is_named):
+        allow = "accept discovery with `allow_discovery: true` in the policy"
+        if scenario.sha256:
+            summary, fix = "used `discover`", f"write the checks down (`harness init` prints them), or {allow}"
+        else:
+            summary, fix = "had no scenario", f"write one with `harness init`, or {allow}"
+        yield refusal("scenario", summary, "a written scenario", "checks discovered in the image", fix)
+    if required and required.sha256 and scenario.sha256 not in required.sha256:
         summary = f"ran another version of the scenario {scenario.name}"
         fix = "qualify with the pinned file, --set values and host files, or put the new hash in the policy"
         yield refusal("hash", summary, " or ".join(required.sha256), scenario.sha256 or "no hash", fix)
+
+
+def _accepted(report: Report, policy: Policy, now: datetime) -> Iterator[Refusal]:
+    """Past its date a finding counts again: a warning, as ever, only under --strict or in a check that must pass."""
+    required = policy.scenario(report.scenario.name)
+    must_pass = {*policy.checks, *(required.checks if required else ())}
+    for check in report.checks:
+        for each in check.accepted:
+            what, found = f"{each.code} of {each.subject}", f"{check.id}: {each.summary}\naccepted since: {each.reason}"
+            matters = each.severity != "warning" or report.strict or check.id in must_pass
+            if not policy.allow_accepted:
+                fix = "fix the finding and qualify again, or take `allow_accepted: false` out of the policy"
+                yield refusal("accepted", f"accepts {what}", "no accepted finding", found, fix)
+            elif matters and each.until and each.until < now.date():
+                fix = f"fix the finding, or move `until` in the scenario; then {_AGAIN}"
+                yield refusal(
+                    "accepted", f"accepted {what} only until {each.until}", "an acceptance that holds", found, fix
+                )
 
 
 def format_age(seconds: float) -> str:

@@ -3,7 +3,7 @@
 from collections import Counter
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from harness.model.report import CheckResult, Report, Status, Verdict
+from harness.model.report import CheckResult, Finding, Report, Status, Verdict
 from harness.report import text
 
 _ELEMENTS = {Status.FAILED: "failure", Status.ERROR: "error", Status.SKIPPED: "skipped"}
@@ -46,6 +46,6 @@ def _run_itself(report: Report) -> list[CheckResult]:
     is_red = any(check.status in (Status.FAILED, Status.ERROR) for check in report.checks)
     if report.verdict is Verdict.QUALIFIED or (is_red and not report.error):
         return []
-    problems = (report.error,) if report.error else ()
+    problems = (Finding.model_validate(report.error),) if report.error else ()
     summary = f"{report.verdict}: {report.reason}"
     return [CheckResult(id="verdict", kind="run", status=Status.ERROR, summary=summary, problems=problems)]

@@ -32,7 +32,11 @@ def _lines(report: Report) -> Iterator[str]:
     if report.error and (body := text.details(text.problem_rows(report.error))):
         yield _block(body)
     facts = (
-        ("Scenario", report.scenario.name),
+        (
+            "Scenario",
+            report.scenario.name
+            + (", with discovery" if report.scenario.discovered and report.scenario.sha256 else ""),
+        ),
         ("Image ID", report.subject.id),
         ("Digest", report.subject.digest),
     )

@@ -1,4 +1,4 @@
-"""Shows a run as it goes: a live line on a terminal, plain lines anywhere else."""
+"""Shows a run: a line for each step as it ends, and then the verdict with what to do about it."""
 
 import os
 import sys
@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from harness.model.report import PART, CheckResult, Report, Status, Step, Verdict
-from harness.model.units import format_duration, listing
+from harness.model.units import count, format_duration, listing
 from harness.report import annotations, text
 
 if TYPE_CHECKING:
@@ -18,6 +18,15 @@ if TYPE_CHECKING:
 _RED, _GREEN, _YELLOW, _DIM = "31", "32", "33", "2"
 _STATUS_COLOURS = {Status.PASSED: _GREEN, Status.WARNED: _YELLOW, Status.SKIPPED: _YELLOW}
 _VERDICT_COLOURS = {Verdict.QUALIFIED: _GREEN, Verdict.INCOMPLETE: _YELLOW}
+_MOST_TIMES = 6
+
+
+def _times(check: CheckResult) -> Iterator[tuple[str, str]]:
+    is_long = len(check.steps) > _MOST_TIMES
+    steps = sorted(check.steps, key=lambda step: -step.seconds) if is_long else check.steps
+    if steps:
+        words = listing((f"{step.name} {format_duration(step.seconds)}" for step in steps), _MOST_TIMES)
+        yield "slowest" if is_long else "times", words
 
 
 class Terminal:
@@ -60,23 +69,13 @@ class Terminal:
     def check(self, check: CheckResult) -> None:
         if PART in check.id and check.status is Status.PASSED:  # its check's own line has counted it
             return
-        summary = (
-            f"{check.status}: {check.summary}"
-            if check.status in (Status.SKIPPED, Status.WARNED, Status.ERROR)
-            else check.summary
-        )
-        self._row(
-            text.MARKS[check.status],
-            _STATUS_COLOURS.get(check.status, _RED),
-            check.id,
-            check.seconds,
-            summary,
-        )
-        rows = list(text.detail_rows(check))
-        if check.steps:
-            rows.insert(0, ("times", listing((f"{s.name} {format_duration(s.seconds)}" for s in check.steps), 20)))
-        if rows:
-            self._print(text.details(iter(rows), "    "))
+        summary = check.summary
+        if len(check.problems) > 1 and summary.startswith(check.problems[0].summary):
+            summary = f"{count(len(check.problems), 'finding')}: {check.problems[0].summary}; …"
+        if check.status in (Status.SKIPPED, Status.WARNED, Status.ERROR):
+            summary = f"{check.status}: {summary}"
+        self._row(text.MARKS[check.status], _STATUS_COLOURS.get(check.status, _RED), check.id, check.seconds, summary)
+        self._details([*_times(check), *(() if check.problems else text.closing_rows(check))])
 
     def verdict(self, report: Report, folder: Path | None) -> None:
         if os.environ.get("GITHUB_ACTIONS") == "true":
@@ -89,6 +88,25 @@ class Terminal:
             rows.append(("image", f"{report.subject.reference} ({report.subject.id[:19]})"))
         if folder:
             rows.append(("report", str(folder / "report.json")))
+        # A suite's own findings only name the tests, whose rows have the rest.
+        suites = {check.id.partition(PART)[0] for check in report.checks if PART in check.id}
+        own = [check for check in report.checks if check.id not in suites or check.status is Status.ERROR]
+        self._details([*rows, *text.accepted_rows([each for check in own for each in check.accepted])])
+        troubled = [check for check in own if check.problems]
+        for check in sorted(troubled, key=lambda check: check.status is not Status.FAILED):
+            self._findings(check)
+
+    def _findings(self, check: CheckResult) -> None:
+        self._print("")
+        for group in text.by_code(check.problems):
+            first = group[0]
+            status = Status.WARNED if first.severity == "warning" else check.status
+            mark = self._paint(_STATUS_COLOURS.get(status, _RED), text.MARKS[status])
+            self._print(f"{mark} {text.one_line(f'{check.id}: {text.group_line(group)}')}")
+            self._details([*text.problem_rows(first), ("code", text.label(first))])
+        self._details(list(text.closing_rows(check)))
+
+    def _details(self, rows: list[tuple[str, str]]) -> None:
         if rows:
             self._print(text.details(iter(rows), "    "))
 

@@ -2,9 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
-from harness.model.report import CheckResult, Problem, Report, Status, Verdict
+from harness.model.report import Accepted, CheckResult, Finding, Problem, Report, Status, Verdict
+from harness.model.units import count, listing
 
 MARKS = {Status.PASSED: "✓", Status.FAILED: "✗", Status.WARNED: "!", Status.SKIPPED: "-", Status.ERROR: "?"}
 _LINT_VERDICTS = {
@@ -14,6 +15,7 @@ _LINT_VERDICTS = {
     Verdict.INCOMPLETE: "unchecked",
 }
 _MOST_PROBLEMS = 10
+_WORST_FIRST = (Status.FAILED, Status.ERROR, Status.WARNED)
 # Controls, what XML forbids, line separators, and marks that reorder text.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 # What GitHub Actions, Azure Pipelines and TeamCity obey in a log.
@@ -34,6 +36,42 @@ def problem_rows(problem: Problem) -> Iterator[tuple[str, str]]:
     return ((label, text) for label, text in rows if text)
 
 
+def troubled(report: Report) -> list[CheckResult]:
+    return [check for status in _WORST_FIRST for check in report.checks if check.status is status]
+
+
+def by_code(findings: Iterable[Finding]) -> list[list[Finding]]:
+    """A failure is never folded under a warning. Findings from before there were codes stand alone."""
+    groups: dict[object, list[Finding]] = {}
+    for place, finding in enumerate(findings):
+        groups.setdefault((finding.code or place, finding.severity), []).append(finding)
+    return list(groups.values())
+
+
+def group_line(group: Sequence[Finding]) -> str:
+    """The findings of one code, in one line."""
+    first = group[0]
+    if len(group) == 1:
+        return first.summary
+    others = listing(dict.fromkeys(str(each.subject) for each in group if each.subject != first.subject), 5)
+    return f"{count(len(group), 'finding')}: {first.summary}" + (f"; also {others}" if others else "")
+
+
+def label(finding: Finding) -> str:
+    """What `accept` and `harness explain` take."""
+    return f"{finding.code}, subject {finding.subject}" if finding.code else ""
+
+
+def accepted_rows(accepted: Sequence[Accepted]) -> Iterator[tuple[str, str]]:
+    """One for the findings that each entry of `accept` took."""
+    groups: dict[object, list[Accepted]] = {}
+    for each in accepted:
+        groups.setdefault((each.code, each.reason, each.until), []).append(each)
+    for first, *rest in groups.values():
+        until = f", until {first.until}" if first.until else ""
+        yield "accepted", f"{first.code}: {group_line([first, *rest])}\nreason: {first.reason}{until}"
+
+
 def detail_rows(check: CheckResult) -> Iterator[tuple[str, str]]:
     """Labelled lines that let someone act on a check without a second run."""
     shown = check.problems[:_MOST_PROBLEMS]
@@ -41,12 +79,19 @@ def detail_rows(check: CheckResult) -> Iterator[tuple[str, str]]:
         if len(check.problems) > 1:
             yield "problem", problem.summary
         yield from problem_rows(problem)
+        if problem.code:
+            yield "code", label(problem)
     if len(check.problems) > len(shown):
         yield "more", f"{len(check.problems) - len(shown)} in report.json"
-    if check.hint and not shown:
-        yield "advice" if check.status is Status.PASSED else "fix", check.hint
-    if shown:
+    yield from accepted_rows(check.accepted)
+    yield from closing_rows(check)
+
+
+def closing_rows(check: CheckResult) -> Iterator[tuple[str, str]]:
+    if check.problems:
         yield from ((label, text) for label, text in (("rerun", check.rerun), ("log", check.log)) if text)
+    elif check.hint:
+        yield "advice" if check.status is Status.PASSED else "fix", check.hint
 
 
 def details(rows: Iterator[tuple[str, str]], indent: str = "") -> str:

@@ -126,14 +126,14 @@ def _cross_check(scenario: Scenario, mistakes: Mistakes) -> None:
             seen.add(item.id)
             field, names = ("needs", item.needs) if isinstance(item, Check) else ("checks", item.checks)
             for position, name in enumerate(names):
-                if name not in checks:
+                if name not in checks and not scenario.discover:  # discovery may yet find it
                     mistakes.add(
                         (key, index, field, position),
                         f"no check has the id '{name}'; {did_you_mean(name, checks)}",
                     )
     syncs = [check.id for check in scenario.checks if check.purpose is Purpose.SYNC]
     for index, check in enumerate(scenario.checks):
-        if (source := check.venv_source) and source not in syncs:
+        if (source := check.venv_source) and source not in syncs and (source in checks or not scenario.discover):
             mistakes.add(
                 ("checks", index, "venv_from"),
                 f"no uv-sync has the id '{source}'; {did_you_mean(source, syncs)}",

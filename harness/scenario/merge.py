@@ -11,7 +11,7 @@ from harness.scenario.family import Layer, names_under
 
 _BY_ID = ("checks", "budgets")
 # The lists that grow. An item that lacks these keys amends an inherited one.
-_WHOLE = {"checks": {"kind"}, "budgets": {"checks", "max"}, "secrets": set()}
+_WHOLE = {"checks": {"kind"}, "budgets": {"checks", "max"}, "secrets": set(), "accept": set()}
 _NOT_INHERITED = ("name", "version")  # a promotion policy trusts a scenario by its name
 _INSTRUCTIONS = ("extends", "remove")
 

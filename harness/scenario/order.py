@@ -12,13 +12,14 @@ class Cycle(Exception):
 
 
 def with_needs(checks: Sequence[Check], wanted: Iterable[str]) -> list[Check]:
+    """A need that is not among `checks` is passed over."""
     by_id = {check.id: check for check in checks}
     ordered: dict[str, Check] = {}
     for start in wanted:
         trail = {start: iter(by_id[start].all_needs)}  # a loop, so that a long chain cannot overflow the stack
         while trail:
             current = next(reversed(trail))
-            need = next((name for name in trail[current] if name not in ordered), None)
+            need = next((name for name in trail[current] if name in by_id and name not in ordered), None)
             if need is None:
                 ordered.setdefault(current, by_id[current])
                 del trail[current]

@@ -10,6 +10,7 @@ from harness.model.image import Build
 from harness.model.report import Accelerator
 from harness.model.spec import Duration, Many, Spec, Text
 from harness.registry.reference import is_image_id, parse_reference
+from harness.scenario.accept import Accept
 from harness.scenario.secrets import SecretList
 
 VERSION: Final = "1"
@@ -39,5 +40,7 @@ class Scenario(Spec):
     build: Build | None = None
     accelerator: Accelerator | None = None
     container: Container = Container.model_construct()
+    discover: bool = False
+    accept: tuple[Accept, ...] = ()
     checks: SkipValidation[tuple[Check, ...]] = ()  # each is validated as its own kind
     budgets: tuple[Budget, ...] = ()

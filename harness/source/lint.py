@@ -19,7 +19,7 @@ from harness.scenario.schema import Scenario
 from harness.source.context import BuildContext, read_within
 from harness.source.dockerfile.build import Built, follow
 from harness.source.dockerfile.syntax import Malformed, parse
-from harness.source.finding import Finding, display, outcome_of
+from harness.source.finding import LineFinding, display, outcome_of
 from harness.source.judge import config, file, lock, tree
 from harness.source.judge.subject import Subject
 from harness.source.judge.sync import Sync
@@ -55,7 +55,12 @@ def warnings_before_build(scenario: Scenario) -> list[tuple[str, Outcome]]:
     try:
         for result in results(scenario, scenario.build, secrets) if scenario.build else ():
             if result.outcome.status is Status.FAILED:
-                found.append((f"lint.{result.id}", _masked(replace(result.outcome, status=Status.WARNED), secrets)))
+                found.append(
+                    (
+                        f"lint.{result.id}",
+                        _masked(replace(result.outcome, status=Status.WARNED, unchecked=None), secrets),
+                    )
+                )
     except Exception:  # whatever lint cannot read, the builder is about to judge
         pass
     return found
@@ -75,7 +80,15 @@ def _results(scenario: Scenario, spec: Build, secrets: Secrets) -> Iterator[Resu
     try:
         built = follow(parse(read_within(path, spec.context)), spec, context, list(_watched(scenario.checks)))
     except Malformed as error:
-        finding = Finding(error.line, error.cause, "a Dockerfile that builds", error.cause, "mend that line")
+        finding = LineFinding(
+            error.line,
+            error.cause,
+            "a Dockerfile that builds",
+            error.cause,
+            "mend that line",
+            code="dockerfile.syntax",
+            subject=display(path),
+        )
         yield Result(own_id, "dockerfile", outcome_of([finding], path, ""))
         for check in scenario.checks:
             if isinstance(check, _IN_SCOPE):
@@ -88,11 +101,13 @@ def _results(scenario: Scenario, spec: Build, secrets: Secrets) -> Iterator[Resu
     judged: set[object] = {check.project for check in scenario.checks if isinstance(check, UvLockCheck)}
     for check in scenario.checks:
         if outcome := _judge(check, subject):
-            yield Result(check.id, check.kind, _at_severity(outcome, check))
+            yield Result(check.id, check.kind, outcome.at_severity(check.severity))
         if isinstance(check, UvSyncCheck) and (folder := check.project or check.project_from) not in judged:
             judged.add(folder)
             if not any((project := _project_of(check, subject)).absences(subject)):  # the sync has reported those
-                yield Result(_free(f"{check.id}.lock", taken), "uv-lock", _at_severity(_lock(project, subject), check))
+                yield Result(
+                    _free(f"{check.id}.lock", taken), "uv-lock", _lock(project, subject).at_severity(check.severity)
+                )
 
 
 def _dockerfile(built: Built, path: Path) -> Outcome:
@@ -128,11 +143,6 @@ def _project_of(check: UvSyncCheck, subject: Subject) -> lock.ProjectFiles:
     if check.project_from:
         return lock.ProjectFiles.on_host(check.project_from)
     return lock.ProjectFiles.shipped(subject, check.project or "/")
-
-
-def _at_severity(outcome: Outcome, check: Check) -> Outcome:
-    is_warning = outcome.status is Status.FAILED and check.severity == "warning"
-    return replace(outcome, status=Status.WARNED) if is_warning else outcome
 
 
 def _watched(checks: Sequence[Check]) -> Iterator[str]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from harness.source.accounts import ROOT, Accounts
 from harness.source.files import Doubt, Files, Node, Warming, anything
-from harness.source.finding import Finding
+from harness.source.finding import LineFinding
 
 CACHE_TAG = "CACHEDIR.TAG"  # uv leaves one in each cache
 # What nearly every base has. They are taken to be empty, but a COPY --chown does not create them.
@@ -37,7 +37,7 @@ class Stage:
     cmd: tuple[str, ...] = ()
     shell: tuple[str, ...] = ("/bin/sh", "-c")
     set_at: dict[str, int] = field(default_factory=dict)  # by `USER`, `ENV name` and the like
-    findings: list[Finding] = field(default_factory=list)
+    findings: list[LineFinding] = field(default_factory=list)
     warmings: list[Warming] = field(default_factory=list)
     lost: dict[Warming, tuple[int, str]] = field(default_factory=dict)  # the line, and what became of it
     borrowed: dict[str, int] = field(default_factory=dict)  # COPY --from sources that only a base can have supplied

@@ -114,6 +114,8 @@ class ImportResult(Record):
     absent: str | None = None  # the module that was not found, which may be one that this one imports
     missing_libraries: tuple[str, ...] = ()
     extension: str | None = None
+    libraries: tuple[str, ...] = ()  # that it mapped before it failed
+    shadows: dict[str, tuple[str, str]] = {}  # by name: a file early on the path, and the one that it hides
     inside: tuple[str, ...] = ()
     status: int | None = None
     out_of_memory: bool = False
@@ -139,6 +141,16 @@ class Distribution(Record):
     modules: tuple[str, ...]
     extension_modules: tuple[str, ...]
     library_modules: tuple[str, ...]
+    packages: tuple[str, ...] = ()  # those of its modules that are folders
+    extension_files: dict[str, str] = {}  # by name, those of its modules that are one native file
+    requires: tuple[str, ...] = ()
+    installer: str = ""
+    direct_url: str = ""  # JSON, if it was not installed from an index
+    lost_source: tuple[str, ...] = ()  # what an editable install points to, and is gone
+    lost_pth: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}"
 
 
 class FoundProject(Record):
@@ -158,6 +170,7 @@ class FoundSite(Record):
     python: str | None = None
     python_version: str | None = None  # that its place is named for; None outside any prefix
     is_venv: bool = False
+    conda: dict[str, tuple[str, str]] = {}  # the version and build of each package of its prefix
 
 
 class Surveyed(Record):

@@ -32,26 +32,22 @@ def test_no_script_holds_an_expression():
     assert [step["id"] for step in ACTION["runs"]["steps"] if "${{" in step["run"]] == []
 
 
-@pytest.mark.thorough
 def test_later_steps_find_the_harness_and_keep_their_own_python(job):
     [folder] = set(job.files["GITHUB_PATH"].read_text().splitlines())
     found = subprocess.run(f"ls '{folder}'; '{folder}/harness' --version", shell=True, capture_output=True, text=True)
     assert found.stdout.startswith("harness\nharness ")
 
 
-@pytest.mark.thorough
 def test_it_refuses_to_run_from_the_tree_under_test(job):
     (job.workspace / "vendored").mkdir()
     (job.workspace / "vendored/action").symlink_to(job.action / "action")
     assert "runs from the tree under test" in job.uses(job.workspace / "vendored", ref="").expect(2).log
 
 
-@pytest.mark.thorough
 def test_ref_that_can_move_gets_a_warning(job):
     assert job.uses(command="install", ref="main").expect(0).log.startswith("::warning")
 
 
-@pytest.mark.thorough
 def test_python_that_is_too_old_or_missing_is_named_as_the_cause(job):
     assert "Python 3.11 or newer is needed" in job.uses(python="false").expect(2).log
 
@@ -67,14 +63,12 @@ def test_python_that_is_too_old_or_missing_is_named_as_the_cause(job):
         ({"command": "preflight", "matrix": "none.json"}, "cannot read none.json"),
     ],
 )
-@pytest.mark.thorough
 def test_bad_input_is_one_annotation(job, inputs, cause):
     [line] = job.uses(**inputs).expect(2).log.splitlines()
     assert line.startswith("::error title=harness::")
     assert cause in line
 
 
-@pytest.mark.thorough
 def test_inputs_are_never_read_by_a_shell(job):
     check = {"kind": "command", "run": ["echo", "${WORDS}"], "stdout": "never"}
     job.write("sub/echo.yaml", scenario(check, {"vars": {"WORDS": ""}}))
@@ -87,13 +81,11 @@ def test_inputs_are_never_read_by_a_shell(job):
     assert list(job.folder.rglob("ran")) == []
 
 
-@pytest.mark.thorough
 def test_report_that_the_run_did_not_write_gives_no_verdict(job):
     job.write("planted/report.json", json.dumps({"verdict": "qualified", "scope": "gpu"}))
     assert job.uses(scenario="none.yaml", out="planted").expect(2).outputs == {"exit-code": "2"}
 
 
-@pytest.mark.thorough
 def test_lint_annotates_each_workflow_that_a_glob_names(job):
     job.write("flows/a.yml", "jobs: {a: {runs-on: gpu, env: {UV_CACHE_DIR: /mnt}, steps: [{run: uv sync}]}}")
     used = job.uses(command="lint", workflow="flows/*.yml").expect(1)
@@ -101,7 +93,6 @@ def test_lint_annotates_each_workflow_that_a_glob_names(job):
     assert "verdict" not in used.outputs
 
 
-@pytest.mark.thorough
 def test_preflight_hands_on_only_a_matrix_that_binds(job):
     Sweep(job.workspace).recipe(recipe())
     job.write("matrix.json", "\ufeff" + json.dumps([single()], indent=2))
@@ -110,7 +101,6 @@ def test_preflight_hands_on_only_a_matrix_that_binds(job):
     assert job.uses(command="preflight", matrix="matrix.json").expect(1).outputs == {"exit-code": "1"}
 
 
-@pytest.mark.thorough
 def test_cancelled_job_reaches_the_harness(job):
     def cancel(process):
         eventually((job.folder / "begun").exists)
@@ -123,7 +113,6 @@ def test_cancelled_job_reaches_the_harness(job):
     )
 
 
-@pytest.mark.thorough
 def test_signed_report_of_one_step_promotes_in_the_next(job, images, registry):
     key = Ed25519PrivateKey.generate()
     secret = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()).decode()
@@ -146,7 +135,6 @@ def test_signed_report_of_one_step_promotes_in_the_next(job, images, registry):
     assert "\npromoted " in job.uses(**promote, apply="true").expect(0).log
 
 
-@pytest.mark.thorough
 def test_a_night_keeps_its_history_outside_the_workspace(job):
     job.write("plan.yaml", "{version: 1, images: [{image: absent, pull: never}]}")
     used = job.uses(command="nightly", plan="plan.yaml", history="../history.db", out="night").expect(2)

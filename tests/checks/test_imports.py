@@ -101,7 +101,6 @@ def test_auto_with_nothing_installed_is_not_a_pass(harness, images):
     assert harness.qualify(images.base, checks).expect(3).statuses["auto"] == "skipped"
 
 
-@pytest.mark.thorough
 def test_hang_as_the_interpreter_ends_is_a_warning(harness):
     run = load(harness, {"worker": "import threading, time; threading.Thread(target=time.sleep, args=[600]).start()"})
     assert (run.expect(0).statuses["load"], "hangs as it exits" in run["load"]["summary"]) == ("warned", True)

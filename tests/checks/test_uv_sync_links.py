@@ -186,7 +186,6 @@ def mounted(tmp_path_factory, images, shared_folder):
 
 
 @pytest.mark.parametrize(("name", "link"), [("kernel", "copy-up"), ("metacopy", "hardlink"), ("xfs", "clone")])
-@pytest.mark.thorough
 def test_bytes_written_are_what_the_filesystem_gained(mounted, name, link):
     run, gained = mounted
     assert (run.statuses[name], run[name]["facts"]["link"]) == ("passed", link)

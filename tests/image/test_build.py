@@ -67,7 +67,6 @@ def test_dockerfile_that_needs_buildkit_says_so(build):
 
 
 @pytest.mark.parametrize("builder", ["classic", "auto"])
-@pytest.mark.thorough
 def test_build_that_goes_silent_is_given_up(build, images, builder):
     run = build("RUN sleep 612", f"builder: {builder}", BUILT % "yes", "--stall-timeout", "4s").expect(2)
     assert "the build made no progress for 4s" in run.stderr

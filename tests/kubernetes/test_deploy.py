@@ -121,7 +121,6 @@ def logs(cluster, images):
         return {name: eventually(lambda name=name: ending(name), 400) for name in jobs}
 
 
-@pytest.mark.thorough
 def test_the_nightly_job_qualifies_an_image_with_its_own_account(logs):
     phase, said = logs["harness-nightly"]
     assert phase == "Succeeded", said

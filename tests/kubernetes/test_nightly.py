@@ -1,12 +1,9 @@
 """A night over contexts and node pools of the real cluster, with no engine."""
 
-import pytest
-
 from tests.support.nights import jobs, record, reports, run_night, write_plan
 from tests.support.registry import free_port
 
 
-@pytest.mark.thorough
 def test_one_digest_runs_on_each_pool_and_a_dead_cluster_costs_only_its_own_jobs(harness, images, cluster, namespace):
     pinned = cluster.push(images.base)
     tag, stable = f"{cluster.registry}/images:{cluster.tag(images.base)}", f"{cluster.registry}/{namespace.name}:stable"

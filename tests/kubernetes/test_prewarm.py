@@ -97,7 +97,6 @@ def test_a_private_image_needs_the_pull_secret(cluster, namespace, warm):
     assert (record.exit_code, nodes[cluster.node].digest) == (0, image.digest)
 
 
-@pytest.mark.thorough
 def test_an_image_that_the_node_has_under_another_digest_counts(cluster, warm):
     image = Tiny(cluster)
     for digest in (image.in_an_index(), image.digest, image.in_an_index()):

@@ -44,8 +44,6 @@ RESTRICTED = {
 }
 STARTS = {"start": '#!/bin/sh\necho "== banner =="\nexport READY=yes\nexec $@\n'}
 
-pytestmark = pytest.mark.thorough
-
 
 def commands(table):
     rows = ({"id": name, "kind": "command", "run": run, "stdout": out} for name, (run, out) in table.items())

@@ -32,7 +32,6 @@ def test_it_picks_the_extra_that_the_cache_was_warmed_for_and_says_so(harness, i
     assert run["imports"]["facts"]["not_checked"] == ["nvidia-runtime"]
 
 
-@pytest.mark.thorough
 def test_each_of_two_conflicting_warm_extras_is_judged_with_all_that_fits_beside_it(harness, images):
     pyproject = PYPROJECT.replace("rocm = ", 'viz = ["linter"]\nrocm = ')
     run = harness.qualify(images.warmed(pyproject, f"{WARM} --extra cuda --extra viz && {WARM} --extra rocm")).expect(0)
@@ -50,7 +49,6 @@ def test_emptied_cache_is_rejected(harness, images):
     assert run.failed == ["sync"]
 
 
-@pytest.mark.thorough
 def test_empty_selection_is_no_way_out_for_an_empty_cache(harness, images):
     image = images.warmed(project_with(more='[project.optional-dependencies]\ncuda = ["cuda-kernels"]'), warm=WARM)
     run = harness.qualify(image).expect(1)
@@ -74,7 +72,6 @@ def test_cache_with_no_gpu_extra_is_a_warning(harness, images):
     assert syncs(run) == [[]]
 
 
-@pytest.mark.thorough
 def test_cache_that_nothing_points_to_still_requires_a_sync(harness, images):
     image = images.build(f"""
         FROM {images.base}
@@ -98,7 +95,6 @@ def test_empty_cache_beside_a_working_venv_is_only_a_warning(harness, images):
     }
 
 
-@pytest.mark.thorough
 def test_venv_of_links_into_a_cache_that_was_not_shipped_is_rejected(harness, images):
     image = images.warmed(warm=f"{WARM} --link-mode symlink", final=f"{COPY_METADATA}\n{COPY_VENV}")
     run = harness.qualify(image).expect(1)
@@ -134,7 +130,6 @@ def test_image_for_another_platform_is_rejected(harness, images):
     assert (run.failed, run.statuses["credentials"]) == (["platform"], "passed")
 
 
-@pytest.mark.thorough
 def test_sync_that_copies_what_it_could_link_is_a_warning(harness, images):
     run = harness.qualify(images.bulky).expect(0)
     assert (run.statuses["sync"], run.statuses["imports"]) == ("warned", "passed")
@@ -197,7 +192,6 @@ def install(*packages, how="--system --break-system-packages"):
         pytest.param(f"{COPY_VENV}\nRUN rm -r {PROJECT}/.venv/lib/*/site-packages/plain*", id="the venv lacks one"),
     ],
 )
-@pytest.mark.thorough
 def test_only_a_whole_venv_of_the_project_excuses_an_empty_cache(harness, images, final):
     final = f"RUN install -d -o sky {CACHE}\n{COPY_METADATA}\n{final}"
     assert harness.qualify(images.warmed(final=final, builder=install("plain", "fastmath"))).expect(1).failed == [
@@ -205,13 +199,11 @@ def test_only_a_whole_venv_of_the_project_excuses_an_empty_cache(harness, images
     ]
 
 
-@pytest.mark.thorough
 def test_extra_whose_source_package_would_be_rebuilt_does_not_fall_back_to_the_base(harness, images):
     image = images.warmed(PYPROJECT.replace("cuda-kernels", "fromsource"), f"{WARM} --extra cuda -C arch=sm_90")
     assert "fromsource 1.0 (extra cuda) would be built" in harness.qualify(image).expect(1)["sync"]["summary"]
 
 
-@pytest.mark.thorough
 def test_warmed_group_is_judged_and_a_cold_default_group_is_not(harness, images):
     more = '[dependency-groups]\ngpu = ["segfaults"]\nlint = ["linter"]\n[tool.uv]\ndefault-groups = ["lint"]'
     run = harness.qualify(images.warmed(project_with("plain", more=more), f"{WARM} --no-default-groups --group gpu"))
@@ -219,7 +211,6 @@ def test_warmed_group_is_judged_and_a_cold_default_group_is_not(harness, images)
     assert "with --group gpu; not warmed, so not checked: group lint" in run.stdout
 
 
-@pytest.mark.thorough
 def test_workspace_beside_its_working_venv_is_sound(harness, images):
     more = '[tool.uv.workspace]\nmembers = ["lib"]\n[tool.uv.sources]\nhelper = { workspace = true }'
     files = {f"lib/{path}": text for path, text in source_tree("helper").items()}
@@ -230,7 +221,6 @@ def test_workspace_beside_its_working_venv_is_sound(harness, images):
     assert [run.statuses[name] for name in ("lock", "sync", "imports-venv")] == ["warned", "passed", "passed"]
 
 
-@pytest.mark.thorough
 def test_packages_that_were_found_but_not_checked_are_named(harness, images):
     image = images.build(f"""
         FROM {images.tools}
@@ -247,7 +237,6 @@ def test_packages_that_were_found_but_not_checked_are_named(harness, images):
     assert (run.statuses["unseen"], run.statuses["installed"]) == ("warned", "warned")
 
 
-@pytest.mark.thorough
 def test_venv_made_for_another_python_is_rejected(harness, images):
     final = f"{COPY_CACHE}\n{COPY_METADATA}\n{COPY_VENV}\nRUN cd {PROJECT}/.venv/lib && mv python3.11 python3.12"
     assert harness.qualify(images.warmed(final=final)).expect(1).failed == ["unseen"]

@@ -11,7 +11,16 @@ from functools import cached_property
 from pathlib import Path
 from textwrap import dedent, indent
 
+from harness.model.codes import codes
+
 _PASSED_ON = ("PATH", "HOME", "DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_CONFIG", "DOCKER_CERT_PATH", "DOCKER_TLS_VERIFY")
+
+
+def assert_coded(check):
+    """Holds in every report that any test reads."""
+    severity = {"failed": "error", "warned": "warning"}.get(check["status"])
+    assert not severity or severity in [problem["severity"] for problem in check["problems"]], check
+    assert all(problem["code"] in codes() and problem["subject"] for problem in check["problems"]), check
 
 
 @dataclass
@@ -23,7 +32,10 @@ class Run:
 
     @cached_property
     def report(self):
-        return json.loads((self.out / "report.json").read_text())
+        report = json.loads((self.out / "report.json").read_text())
+        for check in report["checks"]:
+            assert_coded(check)
+        return report
 
     @property
     def statuses(self):

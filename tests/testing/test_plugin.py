@@ -32,7 +32,6 @@ def test_plugin_does_nothing_unless_asked(user):
     assert "harness:" not in run.stdout
 
 
-@pytest.mark.thorough
 def test_scenario_gives_settings_venv_and_one_container_to_all_workers(user, images):
     scenario = user.scenario(
         f"- {{id: cuda, kind: uv-sync, project: {PROJECT}, extras: [cuda]}}",

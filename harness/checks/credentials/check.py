@@ -1,15 +1,15 @@
 """The keys of `credentials`, and its verdict."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import ClassVar
 
-from harness.checks.base import Context, Outcome
+from harness.checks.base import Context, Outcome, judged
 from harness.checks.credentials import places, signs
 from harness.checks.credentials.places import Leak
-from harness.checks.graded import Graded, GradedCheck
-from harness.model.report import Problem, Record, Status
+from harness.checks.graded import GradedCheck
+from harness.model.report import Finding, Record, Status
 from harness.model.spec import Many, Text
 from harness.model.units import count, listing
 from harness.targets.queries import Query
@@ -55,13 +55,18 @@ class CredentialsCheck(GradedCheck):
         if ignored := [leak.place for leak in every if leak not in leaks]:
             summary += f"; ignored: {listing(dict.fromkeys(ignored), 3)}"
         facts = {"places": list(dict.fromkeys(leak.place for leak in leaks))[:_MOST_SHOWN], "not_checked": unread}
-        ordered = sorted(leaks, key=lambda leak: not leak.sign.is_certain)[:_MOST_SHOWN]
-        outcome = self.verdict(map(_graded, ordered), summary, facts=facts)
-        if unread and not leaks:
-            hint = "the docker target reads all files as root, and the history; or name these in `ignore`"
-            summary += f"; not checked, since it could not be read: {listing(unread, 3)}"
-            return replace(outcome, status=Status.WARNED, summary=summary, hint=hint)
-        return outcome
+        outcome = self.verdict(map(_graded, leaks), summary, facts=facts, most=_MOST_SHOWN)
+        if not unread:
+            return outcome
+        not_read = Finding(
+            code="credentials.not-checked",
+            subject=unread[0],
+            severity="warning",
+            summary=("" if leaks else f"{summary}; ")
+            + f"not checked, since it could not be read: {listing(unread, 3)}",
+            fix="the docker target reads all files as root, and the history; or name these in `ignore`",
+        )
+        return judged([*outcome.problems, not_read], summary, facts=facts, unchecked=outcome.unchecked)
 
     def _ignores(self, place: str) -> bool:
         return any(fnmatchcase(place, pattern) or place.startswith(f"{pattern}/") for pattern in self.ignore)
@@ -75,13 +80,15 @@ def _one_each(leaks: Iterable[Leak]) -> list[Leak]:
     return list(first.values())
 
 
-def _graded(leak: Leak) -> Graded:
+def _graded(leak: Leak) -> Finding:
     is_certain = leak.sign.is_certain
     way_out = "" if is_certain else f"; if it is no secret, `ignore: [{leak.place[:200]}]`"
-    problem = Problem(
+    problem = Finding(
+        code="credentials.found",
+        subject=leak.place,
         summary=f"{leak.shown} {'holds' if is_certain else 'seems to hold'} {leak.sign.what}",
         expected="no credential, since whoever can pull the image can read it",
         found=f"{leak.sign.what} (the value is not shown)",
         fix=f"revoke it, then {leak.fix}{way_out}",
     )
-    return Graded(problem, is_certain)
+    return problem if is_certain else problem.as_warning()

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from harness.checks.deployment.queries import Unwritable
-from harness.model.report import Problem
+from harness.model.report import Finding
 from harness.targets.protocol import Session
 
 # A package, then where it writes: the first variable that is set stands, and the first of all is the one to set.
@@ -31,8 +31,10 @@ class Cache:
     folder: str
     variable: str
 
-    def problem(self, who: str) -> Problem:
-        return Problem(
+    def problem(self, who: str) -> Finding:
+        return Finding(
+            code="restricted.unwritable-cache",
+            subject=self.package,
             summary=f"{self.package} writes to {self.folder}, which {who} cannot",
             expected="a folder that the job can write",
             found="permission denied, or a read-only file system, at first use",

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from harness.checks.base import Check, Context, Outcome, judged
 from harness.checks.deployment.queries import Groups, Membership
-from harness.model.report import Problem, Status
+from harness.model.report import Finding, Status
 from harness.model.spec import Many, Text
 from harness.model.units import listing
 from harness.targets.protocol import Purpose
@@ -54,11 +54,13 @@ class DeviceGroupsCheck(Check):
         return context.session.ask(Groups(timeout=self.limit))
 
 
-def _lacking(user: str, wanted: dict[str, str], held: set[str], member: Membership) -> Iterator[Problem]:
+def _lacking(user: str, wanted: dict[str, str], held: set[str], member: Membership) -> Iterator[Finding]:
     for group, why in wanted.items():
         if group not in held:
             gid = group if group.isdecimal() else "GID"
-            yield Problem(
+            yield Finding(
+                code="device-groups.missing",
+                subject=group,
                 summary=f"{user} is not in the group {group}, {why}",
                 expected="a member of that group: others get permission denied, and see no ROCm device",
                 found=f"in {listing(f'{name} ({gid})' if name else str(gid) for gid, name in member.groups)}",

@@ -8,14 +8,14 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from harness.checks.base import Context, Outcome, failed
+from harness.checks.base import Context, Outcome, failed, finding_of, warned
 from harness.checks.code import CodeCheck
 from harness.checks.command import CommandCheck
 from harness.checks.deployment.caches import Cache, unwritable
 from harness.checks.deployment.user import GIVE_A_NAME
 from harness.checks.imports.check import ImportsCheck, Modules
 from harness.model.errors import ImageFault
-from harness.model.report import Problem, Status
+from harness.model.report import Finding, Status
 from harness.model.spec import ImagePath, Many, Text
 from harness.model.units import listing
 from harness.targets.protocol import Restriction
@@ -66,16 +66,18 @@ class RestrictedCheck(CodeCheck):
     def run(self, context: Context) -> Outcome:
         session = context.open_restricted(Restriction(self.user, self.read_only, self.writable))
         if session is None:
-            status = Status.WARNED if self.severity == "warning" else Status.SKIPPED
-            hint = "run this check on a Docker engine"
-            return Outcome(status, f"not checked: this target cannot run anything {self._conditions}", hint=hint)
+            summary = f"not checked: this target cannot run anything {self._conditions}"
+            fix = "run this check on a Docker engine"
+            if self.severity == "warning":
+                return warned(Finding(code="restricted.not-checked", subject=self.id, summary=summary, fix=fix))
+            return Outcome(Status.SKIPPED, summary, hint=fix)
         with closing(session):
             confined = replace(context, session=session)
             try:
                 return self._judge(context, confined)
             except ImageFault as fault:
-                problem = Problem(summary=fault.message, expected=fault.expected, found=fault.detail, fix=fault.fix)
-                return failed(self._blamed(problem), rerun=session.shell_command())
+                not_run = Outcome(Status.SKIPPED, f"nothing ran {self._conditions}")
+                return failed(self._blamed(finding_of(fault)), rerun=session.shell_command(), unchecked=not_run)
 
     def _judge(self, ordinary: Context, confined: Context) -> Outcome:
         trials = list(self._trials())
@@ -87,10 +89,11 @@ class RestrictedCheck(CodeCheck):
             "facts": {"user": self.user, "read_only": self.read_only, "unwritable": [cache.folder for cache in cold]},
             "log": "".join(outcome.log for outcome in outcomes),
         }
+        skipped = next((o.unchecked or o for o in outcomes if o.unchecked or o.status is Status.SKIPPED), None)
         if problems:
             rerun = next((outcome.rerun for outcome in outcomes if outcome.problems), confined.session.shell_command())
-            return failed(*problems, rerun=rerun, **rest)
-        if skipped := next((outcome for outcome in outcomes if outcome.status is Status.SKIPPED), None):
+            return failed(*problems, rerun=rerun, unchecked=skipped, **rest)
+        if skipped:
             return skipped
         said = ("no more imports fail than otherwise" if o.problems else o.summary.partition(";")[0] for o in outcomes)
         summary = f"{self._conditions}: {', '.join(said)}"
@@ -105,7 +108,7 @@ class RestrictedCheck(CodeCheck):
         if self.argv:
             yield CommandCheck.model_validate({"run": self.argv, **shared})
 
-    def _problems(self, trial: CodeCheck, outcome: Outcome, ordinary: Context) -> Iterator[Problem]:
+    def _problems(self, trial: CodeCheck, outcome: Outcome, ordinary: Context) -> Iterator[Finding]:
         """What also fails with no restriction has another cause. Among modules that nobody named, it is left out."""
         if not outcome.problems:
             return
@@ -113,14 +116,14 @@ class RestrictedCheck(CodeCheck):
         for problem in outcome.problems:
             if problem.summary.partition(" ")[0] not in anyway:
                 yield self._blamed(problem)
-            elif not isinstance(trial, ImportsCheck) or trial.modules != ("auto",) or not _any_loaded(outcome):
+            elif not isinstance(trial, ImportsCheck) or trial.names_modules or not _any_loaded(outcome):
                 yield problem.model_copy(update={"summary": f"{problem.summary}, even with no restriction"})
 
-    def _blamed(self, problem: Problem) -> Problem:
+    def _blamed(self, problem: Finding) -> Finding:
         said = f"{problem.summary}\n{problem.found}"
         fix = next((fix for pattern, fix in _FIXES.items() if re.search(pattern, said)), problem.fix)
         words = {"summary": f"{self._conditions}, {problem.summary}", "found": problem.found or problem.summary}
-        return problem.model_copy(update={**words, "fix": fix})
+        return problem.model_copy(update={**words, "code": "restricted.fails", "fix": fix})
 
     def _unwritable_caches(self, confined: Context) -> list[Cache]:
         session = confined.session

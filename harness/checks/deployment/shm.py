@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from harness.checks.base import Check, Context, Outcome, failed
 from harness.checks.deployment.queries import Capacity, Unwritable
-from harness.model.report import Problem, Status
+from harness.model.report import Finding, Status
 from harness.model.spec import Size
 from harness.targets.protocol import Purpose
 
@@ -28,7 +28,9 @@ class ShmCheck(Check):
             found = _binary(size) + (", the default of Docker and Kubernetes" if size == _DEFAULT else "")
         else:
             return Outcome(Status.PASSED, f"{_SHM} has {_binary(size) if size else 'no limit'}", facts=facts)
-        problem = Problem(
+        problem = Finding(
+            code="shm.too-small",
+            subject=_SHM,
             summary=f"{_SHM} is {found}",
             expected=f"at least {wanted}: with less, data loaders and NCCL end in a bus error",
             found=found,

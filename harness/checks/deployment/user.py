@@ -6,7 +6,7 @@ from typing import ClassVar
 from harness.checks.base import Check, Context, Outcome, judged
 from harness.checks.deployment import caches
 from harness.checks.deployment.queries import Unwritable
-from harness.model.report import Problem
+from harness.model.report import Finding
 from harness.model.spec import ImagePath, Many
 from harness.targets.protocol import Purpose, Session
 
@@ -27,7 +27,7 @@ class UserCheck(Check):
         facts = {"uid": identity.uid, "name": identity.user, "home": home}
         return judged(list(self._judge(context.session, home)), f"{identity.name} can write {home}", facts=facts)
 
-    def _judge(self, session: Session, home: str) -> Iterator[Problem]:
+    def _judge(self, session: Session, home: str) -> Iterator[Finding]:
         identity, env = session.identity, session.identity.env
         # With the variable that sends a package there, or the fix for a folder that has none.
         folders = {
@@ -39,14 +39,18 @@ class UserCheck(Check):
         for folder in session.ask(Unwritable(tuple(folders), timeout=self.limit)):
             what, fix = folders.get(folder, ("a folder", _OWN_IT))
             if what != "HF_HOME" or not env.get("HF_HUB_OFFLINE"):  # models that were baked in are only read
-                yield Problem(
+                yield Finding(
+                    code="user.unwritable",
+                    subject=folder,
                     summary=f"{folder}, {what}, is not writable by {identity.name}",
                     expected="a folder that the job can write: kernels, models and locks are cached there",
                     found="permission denied, or a read-only file system",
                     fix=fix,
                 )
         if identity.user is None and not any(env.get(name) for name in NAME_VARIABLES):
-            yield Problem(
+            yield Finding(
+                code="user.no-name",
+                subject=str(identity.uid),
                 summary=f"uid {identity.uid} has no entry in /etc/passwd",
                 expected="a name for the uid, which torch.compile and others ask for",
                 found="getpwuid(): uid not found",
@@ -54,7 +58,14 @@ class UserCheck(Check):
             )
         if self.non_root and identity.uid == 0:
             fix = "end the final stage with USER and a number, which is what runAsNonRoot can verify"
-            yield Problem(summary="the container runs as root", expected="another uid than 0", found="uid 0", fix=fix)
+            yield Finding(
+                code="user.root",
+                subject="root",
+                summary="the container runs as root",
+                expected="another uid than 0",
+                found="uid 0",
+                fix=fix,
+            )
 
 
 _OWN_IT = "give it to this user (install -d -o, COPY --chown), or mount a volume there"

@@ -1,21 +1,20 @@
 """The keys of `elf`, and its verdict."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 from packaging.utils import canonicalize_name
 
-from harness.checks.base import Context, Outcome, failed, judged
+from harness.checks.base import Context, Outcome, judged, warned
 from harness.checks.elf import instructions, wording
-from harness.checks.elf.findings import Finding, Rules, Weight, findings
+from harness.checks.elf.findings import Rules, WeighedFault, Weight, findings
 from harness.checks.native import resolution
 from harness.checks.native.environment import Environment
 from harness.checks.native.selection import Chosen, NativeCheck, survey
 from harness.model.errors import HarnessError
-from harness.model.report import Problem, Status
+from harness.model.report import Finding
 from harness.model.spec import Many, Text
-from harness.model.units import listing
+from harness.model.units import count, listing
 
 _MOST_FACTS = 500
 
@@ -36,50 +35,74 @@ class ElfCheck(NativeCheck):
             return nothing
         gaps += instructions.judge(found, chosen, self.cpu)
         has_driver = context.has_gpu and context.accelerator == "cuda"
-        rules = Rules(self.allow_missing, lambda library: self.excludes(library.shown, library), has_driver)
+        rules = Rules(
+            self.allow_missing, lambda library: self.excludes(library.shown, library), has_driver, self.names_libraries
+        )
         each = findings(found, list(resolution.roots(found, chosen)), rules)
         fatal = [finding for finding in each if finding.weight is Weight.FATAL]
-        problems = [*wording.causes(found, fatal), *(problem for problem, is_fatal in gaps if is_fatal)]
-        warnings = [*wording.warnings(found, each), *(problem for problem, is_fatal in gaps if not is_fatal)]
+        lesser = wording.warnings(found, [finding for finding in each if finding.warns(self.names_libraries)])
+        problems = [*wording.causes(found, fatal), *(problem.as_warning() for problem in lesser), *gaps]
         rest: dict[str, Any] = {"facts": _facts(found, chosen, each), "log": wording.log(found, each)}
         if fatal:
             rest["rerun"] = runtime.reproduce(_trial(found, fatal[0]))
-        if warnings and not problems:
-            return replace(failed(*warnings, **rest), status=Status.WARNED)
         return judged(problems, _summary(found, chosen, each), **rest)
 
     def _without_glibc(self) -> Outcome:
         message = "this Python does not run on glibc, and only glibc's loader is modelled"
         if self.names_libraries:
             raise HarnessError(f"could not tell: {message}", "use an `imports` check instead")
-        return Outcome(Status.WARNED, f"not checked: {message}", hint="rely on an `imports` check")
+        return warned(
+            Finding(
+                code="elf.not-checked",
+                subject="glibc",
+                summary=f"not checked: {message}",
+                fix="rely on an `imports` check",
+            )
+        )
 
-    def _gaps(self, found: Environment, chosen: Sequence[Chosen]) -> Iterator[tuple[Problem, bool]]:
-        """What never reaches the loader, and whether that fails the check."""
+    def _gaps(self, found: Environment, chosen: Sequence[Chosen]) -> Iterator[Finding]:
+        """What never reaches the loader."""
         named = set(map(canonicalize_name, self.packages))
-        in_scope = {file for file, package in found.absent.items() if package.name in named or not self.names_libraries}
-        if absent := sorted(file for file in in_scope if not self.excludes(file)):
-            summary = f"installed, but gone: {listing(absent, 3)}"
-            fix = "warm the cache anew, or reinstall the package; if it was removed on purpose, `exclude` it"
-            yield (
-                Problem(summary=summary, expected="every library in RECORD", found=listing(absent), fix=fix),
-                bool(named),
+        gone: dict[str, list[str]] = {}
+        for file, package in sorted(found.absent.items()):
+            if (package.name in named or not self.names_libraries) and not self.excludes(file):
+                gone.setdefault(package.name, []).append(file)
+        for owner, absent in gone.items():
+            yield Finding(
+                code="elf.removed",
+                subject=owner,
+                severity="error" if named else "warning",
+                summary=f"installed, but gone: {listing(absent, 3)}",
+                expected="every library in RECORD",
+                found=listing(absent),
+                fix="warm the cache anew, or reinstall the package; if it was removed on purpose, `exclude` it",
             )
         for choice in chosen:
             if choice.library.for_another_python and not choice.library.is_extension:
-                suffix = listing(found.process.interpreter.suffixes)
                 summary = f"{choice.library.shown} is built for another Python, so this one does not import it"
-                fix = "install the package with the interpreter that runs it"
-                problem = Problem(summary=summary, expected=f"a name that ends in {suffix}", found=summary, fix=fix)
-                yield problem, choice.is_required
+                yield Finding(
+                    code="elf.other-python",
+                    subject=choice.library.owner,
+                    severity="error" if choice.is_required else "warning",
+                    summary=summary,
+                    expected=f"a name that ends in {listing(found.process.interpreter.suffixes)}",
+                    found=summary,
+                    fix="install the package with the interpreter that runs it",
+                )
         if found.unreadable and not self.names_libraries:
             folders, user = listing(found.unreadable, 3), found.process.files.session.identity.name
-            fix = "let the image's user read it: COPY --chown, or chmod a+rX"
-            summary = f"not checked, since {user} cannot list it: {folders}"
-            yield Problem(summary=summary, expected="readable folders", found="permission denied", fix=fix), False
+            yield Finding(
+                code="elf.not-checked",
+                subject=found.unreadable[0],
+                severity="warning",
+                summary=f"not checked, since {user} cannot list it: {folders}",
+                expected="readable folders",
+                found="permission denied",
+                fix="let the image's user read it: COPY --chown, or chmod a+rX",
+            )
 
 
-def _trial(found: Environment, finding: Finding) -> list[str]:
+def _trial(found: Environment, finding: WeighedFault) -> list[str]:
     """A command in which the real loader meets the same fault."""
     binary = finding.choice.library.binary
     if binary.elf and binary.elf.is_program:
@@ -87,14 +110,19 @@ def _trial(found: Environment, finding: Finding) -> list[str]:
     return [found.process.interpreter.executable, "-c", f"import ctypes; ctypes.CDLL({binary.path!r})"]
 
 
-def _names(each: Sequence[Finding], weight: Weight) -> list[str]:
+def _names(each: Sequence[WeighedFault], weight: Weight) -> list[str]:
     return sorted({finding.fault.name for finding in each if finding.weight is weight})
 
 
-def _summary(found: Environment, chosen: Sequence[Chosen], each: Sequence[Finding]) -> str:
+def _summary(found: Environment, chosen: Sequence[Chosen], each: Sequence[WeighedFault]) -> str:
     if not chosen:
         return f"no package of {found.process.interpreter.executable} has native code"
-    parts = ["1 library resolves" if len(chosen) == 1 else f"{len(chosen)} libraries resolve"]
+    idle = {finding.choice for finding in each if finding.weight.stops_loading or finding.weight is Weight.UNPROVEN}
+    resolved = len(chosen) - len(idle)
+    parts = ["1 library resolves" if resolved == 1 else f"{resolved} libraries resolve"]
+    if idle:
+        owners = listing(sorted({choice.library.owner for choice in idle}), 3)
+        parts.append(f"{count(len(idle), 'file')} of {owners}, opened only on demand, may not")
     for weight, words in (
         (Weight.PRELOADED, "taken as loaded first by a package"),
         (Weight.DRIVER, "not checked, since the host's driver brings it"),
@@ -104,8 +132,8 @@ def _summary(found: Environment, chosen: Sequence[Chosen], each: Sequence[Findin
     return "; ".join(parts)
 
 
-def _facts(found: Environment, chosen: Sequence[Chosen], each: Sequence[Finding]) -> dict[str, Any]:
-    told = sorted((f for f in each if f.weight.warns or f.weight is Weight.FATAL), key=lambda f: f.weight.warns)
+def _facts(found: Environment, chosen: Sequence[Chosen], each: Sequence[WeighedFault]) -> dict[str, Any]:
+    told = sorted((f for f in each if f.weight.is_fault), key=lambda f: f.weight is not Weight.FATAL)
     return {
         "python": found.process.interpreter.executable,
         "glibc": ".".join(map(str, found.process.glibc)),

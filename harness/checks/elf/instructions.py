@@ -8,7 +8,7 @@ from typing import Literal
 from harness.binaries import elf
 from harness.checks.native.environment import Environment
 from harness.checks.native.selection import Chosen
-from harness.model.report import Problem
+from harness.model.report import Finding
 from harness.model.units import count, listing
 
 CpuLevel = Literal["x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"]
@@ -49,8 +49,7 @@ def demand(path: str, read: elf.Read, size: int) -> Demand | None:
     return Demand(marked) if marked else None
 
 
-def judge(found: Environment, chosen: Sequence[Chosen], fleet: CpuLevel | None) -> Iterator[tuple[Problem, bool]]:
-    """Each problem, and whether it fails the check."""
+def judge(found: Environment, chosen: Sequence[Chosen], fleet: CpuLevel | None) -> Iterator[Finding]:
     if str(found.process.loader.machine) != "x86_64":
         return
     binaries = {choice: choice.library.binary for choice in chosen if choice.library.binary.elf}
@@ -66,10 +65,12 @@ def judge(found: Environment, chosen: Sequence[Chosen], fleet: CpuLevel | None) 
         if is_too_new or own.builder:
             who = group[0].library.shown if len(group) == 1 else f"{owner}, in {count(len(group), 'file')},"
             needs = f"needs an {_LEVELS[own.level]} CPU" + (" or more" if own.builder else "")
-            problem = Problem(
+            yield Finding(
+                code="elf.cpu-level",
+                subject=owner,
+                severity="error" if fleet and is_too_new else "warning",
                 summary=f"{who} {needs}: it is {own.why}",
                 expected=f"code that {f'an {fleet} CPU' if fleet else 'every CPU of the fleet'} runs",
                 found=f"{listing((choice.library.shown for choice in group), 4)}: SIGILL on an older CPU",
                 fix=f"build {owner} with -march={fleet or 'x86-64-v3'} and a clean uv cache, or lock a published wheel",
             )
-            yield problem, bool(fleet) and is_too_new

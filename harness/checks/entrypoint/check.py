@@ -2,8 +2,8 @@
 
 from harness.checks.base import Context, Outcome
 from harness.checks.entrypoint.launch import Launch, Step
-from harness.checks.graded import Graded, GradedCheck
-from harness.model.report import Problem, Status
+from harness.checks.graded import GradedCheck
+from harness.model.report import Finding, Status
 from harness.model.spec import Many, Text
 from harness.model.units import listing
 
@@ -29,11 +29,11 @@ class EntrypointCheck(GradedCheck):
         return self.verdict(findings, f"{listing(files)} can start", facts={"files": files})
 
 
-_NOTHING = Graded(
-    Problem(
-        summary="the image has no ENTRYPOINT and no CMD",
-        expected="something to start",
-        found="neither",
-        fix="add one in the final stage, or name what jobs start in `programs`",
-    )
+_NOTHING = Finding(
+    code="entrypoint.none",
+    subject="CMD",
+    summary="the image has no ENTRYPOINT and no CMD",
+    expected="something to start",
+    found="neither",
+    fix="add one in the final stage, or name what jobs start in `programs`",
 )

@@ -1,4 +1,4 @@
-"""The table of causes, and a finding: a problem together with whose it is."""
+"""The table of causes, and a problem together with whose it is."""
 
 import re
 import tomllib
@@ -8,7 +8,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Literal
 
-from harness.model.report import Problem, Record
+from harness.model.report import Finding, Record
 
 Blame = Literal["image", "runner"]
 
@@ -37,16 +37,24 @@ def causes() -> Causes:
 
 
 @dataclass(frozen=True)
-class Finding:
+class Blamed:
     blame: Blame
     summary: str
     expected: str
     found: str
     fix: str
 
-    @property
-    def problem(self) -> Problem:
-        return Problem(summary=self.summary, expected=self.expected, found=self.found or self.summary, fix=self.fix)
+    def finding(self, code: str, subject: str) -> Finding:
+        is_the_images = self.blame == "image"
+        return Finding(
+            code=code if is_the_images else "run.could-not-tell",
+            subject=subject,
+            severity="error" if is_the_images else "unknown",
+            summary=self.summary,
+            expected=self.expected,
+            found=self.found or self.summary,
+            fix=self.fix,
+        )
 
 
 def difference(values: Sequence[float | None], expected: Sequence[int]) -> str | None:

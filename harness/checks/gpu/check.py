@@ -3,7 +3,7 @@
 import random
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -11,7 +11,7 @@ from pydantic import Field
 from harness.checks.base import Context, Outcome, judged
 from harness.checks.code import CodeCheck, Runtime, cannot_start
 from harness.checks.gpu import frameworks
-from harness.checks.gpu.causes import Finding
+from harness.checks.gpu.causes import Blamed
 from harness.checks.gpu.exercise import (
     Device,
     Exercise,
@@ -24,7 +24,7 @@ from harness.checks.gpu.exercise import (
 )
 from harness.checks.gpu.kernel import KernelRun, Setting
 from harness.model.errors import HarnessError, ImageFault, OutOfMemory
-from harness.model.report import Status, Step
+from harness.model.report import Finding, Status, Step
 from harness.model.spec import Many, Regex, Size
 from harness.model.units import count, format_size, last_lines, listing
 from harness.targets.devices import Nodes
@@ -66,9 +66,9 @@ class _Work:
         self.log += f"--- {name}: {'timed out' if told.timed_out else told.ending}\n{told.log}\n"
         return told
 
-    def add(self, findings: Iterator[Finding], statement: str | None = None) -> bool:
+    def add(self, code: str, subject: str, faults: Iterator[Blamed], statement: str | None = None) -> bool:
         """True if there were none."""
-        new = list(findings)
+        new = [fault.finding(code, subject) for fault in faults]
         if new and statement and not self.rerun:
             self.rerun = self.runtime.reproduce([self.python, "-c", statement])
         self.findings += new
@@ -93,7 +93,7 @@ class GpuCheck(CodeCheck):
         devices, proven = run.told.devices, []
         kernel_ran = not work.findings
         if kernel_ran:
-            work.add(self._unmet(devices, run.setting, context.accelerator))
+            work.add("gpu.hidden", context.accelerator, self._unmet(devices, run.setting, context.accelerator))
             # torch goes before its collective, so that a CPU build is named as one.
             names: tuple[Framework, ...] = (*self.frameworks, "torch") if self.collective else self.frameworks
             proven = [n for n in dict.fromkeys(names) if self._framework(work, n, context.accelerator, len(devices))]
@@ -102,9 +102,11 @@ class GpuCheck(CodeCheck):
         if self.collective and "torch" in proven and len(devices) > 1:
             self._collective(work, len(devices))
             summary += "; and so did an all-reduce across them"
-        outcome = judged(
-            [finding.problem for finding in sorted(work.findings, key=lambda finding: finding.blame)],
+        lacks_collective = self.collective and "collective" not in work.facts
+        return judged(
+            work.findings,
             summary,
+            unchecked=Outcome(Status.SKIPPED, "the collective did not run") if lacks_collective else None,
             facts=work.facts,
             steps=work.steps if len(work.steps) > 1 else (),
             log=work.log,
@@ -112,8 +114,6 @@ class GpuCheck(CodeCheck):
             work_seconds=sum(step.seconds for step in work.steps),
             kernel_ran=kernel_ran,
         )
-        is_the_runners = {finding.blame for finding in work.findings} == {"runner"}
-        return replace(outcome, status=Status.ERROR) if is_the_runners else outcome
 
     def _kernel(self, work: _Work, accelerator: Vendor) -> KernelRun:
         session, runtime = work.runtime.session, work.runtime
@@ -125,7 +125,12 @@ class GpuCheck(CodeCheck):
         env = {name: value for name, value in merged.items() if value is not None}
         run = KernelRun(asked, told, Setting(env, session.ask(Nodes()), session.identity.name, session.is_container))
         library = told.library or ("libcuda.so.1" if accelerator == "cuda" else "libamdhip64.so")
-        work.add(run.findings(), None if told.devices else _FIRST_CALL[accelerator].format(library=library))
+        work.add(
+            "gpu.kernel",
+            accelerator,
+            run.findings(),
+            None if told.devices else _FIRST_CALL[accelerator].format(library=library),
+        )
         in_its_name = re.search(r"libcuda\.so\.(\d{3}[.\d]+)$", library)
         driver = session.ask(Hardware())[accelerator].driver or (in_its_name and in_its_name[1])
         work.facts.update(
@@ -145,7 +150,7 @@ class GpuCheck(CodeCheck):
         )
         return run
 
-    def _unmet(self, devices: Sequence[Device], setting: Setting, accelerator: Vendor) -> Iterator[Finding]:
+    def _unmet(self, devices: Sequence[Device], setting: Setting, accelerator: Vendor) -> Iterator[Blamed]:
         """The wrong hardware says nothing against the image."""
         fix = "use a runner that has it, or pick other GPUs with --gpus"
         if len(devices) < (least := max(self.count, 2 if self.collective else 1)):
@@ -153,26 +158,24 @@ class GpuCheck(CodeCheck):
             summary = f"the driver lists {count(len(devices), 'GPU')}, and the check needs {least}"
             if setting.is_container and (hiding := setting.filters(accelerator)):
                 fix_env = "take it out of the image and the scenario, and pick GPUs with --gpus"
-                yield Finding("image", f"{summary}: {hiding} hides any others", expected, _described(devices), fix_env)
+                yield Blamed("image", f"{summary}: {hiding} hides any others", expected, _described(devices), fix_env)
             else:
-                yield Finding("runner", summary, expected, _described(devices), fix)
+                yield Blamed("runner", summary, expected, _described(devices), fix)
         for device in devices:
             if self.min_memory and (device.memory or 0) < self.min_memory:
                 has, needs = format_size(device.memory or 0), format_size(self.min_memory)
                 summary = f"{device.label} has {has} of memory, and the check needs {needs}"
-                yield Finding("runner", summary, f"at least {self.min_memory} bytes", f"{device.memory} bytes", fix)
+                yield Blamed("runner", summary, f"at least {self.min_memory} bytes", f"{device.memory} bytes", fix)
             if self.name and not any(re.search(self.name, word or "") for word in (device.name, device.architecture)):
                 found = f"{device.name}, {device.architecture}"
-                yield Finding(
-                    "runner", f"{device.label} is not /{self.name}/", f"a GPU named /{self.name}/", found, fix
-                )
+                yield Blamed("runner", f"{device.label} is not /{self.name}/", f"a GPU named /{self.name}/", found, fix)
 
     def _framework(self, work: _Work, name: Framework, accelerator: Vendor, devices: int) -> bool:
         matrix = tuple(tuple(random.choices(range(8), k=_SIDE)) for _ in range(_SIDE))
         env = work.runtime.env
         asked = RunFramework("framework", work.python, env, name, accelerator, devices, matrix, timeout=self.limit)
         told = work.ask(name, asked)
-        passed = work.add(frameworks.of_framework(asked, told), _FIRST_USE[name])
+        passed = work.add("gpu.framework", name, frameworks.of_framework(asked, told), _FIRST_USE[name])
         work.facts.setdefault("frameworks", {})[name] = {
             "version": told.version,
             "file": told.library,
@@ -184,7 +187,7 @@ class GpuCheck(CodeCheck):
     def _collective(self, work: _Work, devices: int) -> None:
         vector, file = tuple(random.choices(range(1, 100), k=64)), f"{work.runtime.session.ask(Scratch())}/ranks"
         asked = RunCollective("collective", work.python, work.runtime.env, devices, vector, file, timeout=self.limit)
-        passed = work.add(frameworks.of_collective(asked, work.ask("collective", asked)))
+        passed = work.add("gpu.collective", "torch", frameworks.of_collective(asked, work.ask("collective", asked)))
         work.facts["collective"] = {"ranks": devices, "verified": passed}
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from harness.checks import libraries
-from harness.checks.gpu.causes import Cause, Finding, causes, difference
+from harness.checks.gpu.causes import Blamed, Cause, causes, difference
 from harness.checks.gpu.exercise import RunCollective, RunFramework, Told
 from harness.model.units import format_duration, format_status, last_lines, shortened
 
@@ -16,7 +16,7 @@ _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _MATCH = "lock versions of it and of its CUDA or ROCm libraries that belong together"
 
 
-def of_framework(asked: RunFramework, told: Told) -> Iterator[Finding]:
+def of_framework(asked: RunFramework, told: Told) -> Iterator[Blamed]:
     name = f"{asked.framework} {told.version}" if told.version else asked.framework
     expected = f"{asked.framework} computes on the GPU"
     if astray := next((device for device in told.devices if device.place not in _ON_A_GPU), None):
@@ -30,21 +30,19 @@ def of_framework(asked: RunFramework, told: Told) -> Iterator[Finding]:
             yield _known(known, summary, expected, found)
         else:
             fix = _library_fix(told.log) or causes().on_the_cpu[asked.framework]
-            yield Finding("image", summary + why, expected, found, fix)
+            yield Blamed("image", summary + why, expected, found, fix)
     elif told.built_for not in (None, asked.accelerator):
         summary = f"{name} is a {told.built_for} build, on a {asked.accelerator} GPU"
-        yield Finding("image", summary, expected, told.library or "", causes().on_the_cpu[asked.framework])
+        yield Blamed("image", summary, expected, told.library or "", causes().on_the_cpu[asked.framework])
     elif told.exception or not told.finished:
         yield _stopped(name, expected, told, told.exception, told.ending, asked.timeout)
     elif not told.devices:
-        yield Finding(
-            "image", f"{name} sees no GPU, though the driver has {asked.count}", expected, _said(told), _MATCH
-        )
+        yield Blamed("image", f"{name} sees no GPU, though the driver has {asked.count}", expected, _said(told), _MATCH)
     else:
         yield from _wrong_numbers(name, asked, told)
 
 
-def of_collective(asked: RunCollective, told: Told) -> Iterator[Finding]:
+def of_collective(asked: RunCollective, told: Told) -> Iterator[Blamed]:
     name, expected = "the all-reduce", f"the same sum on each of {asked.count} GPUs"
     # The rank that ended first has the cause; the others only lost their peer.
     if first := next((rank for rank in told.devices if rank.status), None):
@@ -54,48 +52,46 @@ def of_collective(asked: RunCollective, told: Told) -> Iterator[Finding]:
         yield _stopped(name, expected, told, told.exception, told.ending, asked.timeout)
     elif (on_gpus := sum(rank.place in _ON_A_GPU for rank in told.devices)) != asked.count:
         summary = f"{name} ran on {on_gpus} of {asked.count} GPUs"
-        yield Finding("image", summary, expected, _said(told), causes().on_the_cpu["torch"])
+        yield Blamed("image", summary, expected, _said(told), causes().on_the_cpu["torch"])
     else:
         yield from _wrong_numbers(name, asked, told)
 
 
-def _wrong_numbers(name: str, asked: RunFramework | RunCollective, told: Told) -> Iterator[Finding]:
+def _wrong_numbers(name: str, asked: RunFramework | RunCollective, told: Told) -> Iterator[Blamed]:
     for device in told.devices:
         if wrong := difference(device.values or (), asked.expected(device.index)):
             summary = f"{name} gave wrong numbers on GPU {device.index}"
             if isinstance(asked, RunFramework):
-                yield Finding("image", summary, "the exact result", wrong, _MATCH)
+                yield Blamed("image", summary, "the exact result", wrong, _MATCH)
             else:  # torch has just counted right on each GPU alone
                 fix = "check the runner's peer-to-peer path (IOMMU, ACS); NCCL_P2P_DISABLE=1 tells whether it is that"
-                yield Finding("runner", summary, "the exact sum", wrong, fix)
+                yield Blamed("runner", summary, "the exact sum", wrong, fix)
 
 
-def _stopped(name: str, expected: str, told: Told, exception: str | None, ending: str, timeout: float) -> Finding:
+def _stopped(name: str, expected: str, told: Told, exception: str | None, ending: str, timeout: float) -> Blamed:
     said = _said(told)
     if told.timed_out and not exception:
         summary = f"{name} hangs: no answer within {format_duration(timeout)}"
         if told.doing == "import":
             fix = "see where its import waits with an `imports` check; if it is only slow, raise `timeout`"
-            return Finding("image", summary, expected, said, fix)
+            return Blamed("image", summary, expected, said, fix)
         fix = "raise `timeout` if it compiles from PTX at first use; otherwise check the runner's GPUs and their links"
-        return Finding("runner", summary, expected, said, fix)
+        return Blamed("runner", summary, expected, said, fix)
     headline = shortened(exception.partition("\n")[0]) if exception else ""
     summary = f"{name} raised {headline}" if exception else f"{name} crashed with {ending}"
     if known := causes().of_words(exception or ending) or causes().of_words(said):
         what = f"{name} raised {headline.partition(':')[0]}" if exception else summary
         return _known(known, what, expected, said)
     if ending == "SIGKILL":
-        return Finding(
-            "runner", summary, expected, said, "see what on the runner killed it; dmesg names the OOM killer"
-        )
+        return Blamed("runner", summary, expected, said, "see what on the runner killed it; dmesg names the OOM killer")
     fix = _library_fix(f"{exception}\n{told.log}") or _MATCH
     if headline.startswith("ModuleNotFoundError"):
         fix = "lock it, and name its environment with `venv_from` or `python`"
-    return Finding("image", summary, expected, said, fix)
+    return Blamed("image", summary, expected, said, fix)
 
 
-def _known(cause: Cause, what: str, expected: str, found: str) -> Finding:
-    return Finding(
+def _known(cause: Cause, what: str, expected: str, found: str) -> Blamed:
+    return Blamed(
         "runner" if cause.blame == "runner" else "image", f"{what}: {cause.cause}", expected, found, cause.fix
     )
 

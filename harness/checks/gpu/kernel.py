@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from harness.checks.gpu.causes import Blame, Finding, causes, difference
+from harness.checks.gpu.causes import Blame, Blamed, causes, difference
 from harness.checks.gpu.exercise import Failure, RunKernel, Told
 from harness.model.units import format_duration, last_lines, listing
 from harness.targets.devices import Node, filters
@@ -38,7 +38,7 @@ class KernelRun:
     told: Told
     setting: Setting
 
-    def findings(self) -> Iterator[Finding]:
+    def findings(self) -> Iterator[Blamed]:
         told = self.told
         if told.failure:
             yield self._cannot_begin(told.failure)
@@ -50,19 +50,19 @@ class KernelRun:
                 yield self._if_overridden(replace(finding, summary=f"{device.label}: {finding.summary}"))
             elif device.values is None:
                 if told.finished and not told.exception:
-                    yield Finding("runner", f"{device.label} gave no answer", _WORKS, "", "run it again")
+                    yield Blamed("runner", f"{device.label} gave no answer", _WORKS, "", "run it again")
             elif wrong := difference(device.values, self.asked.expected(device.index)):
                 idle = list(device.values) == list(self.asked.words)
                 how = "reported success, and ran nothing" if idle else "computed wrong numbers"
-                yield self._if_overridden(Finding("runner", f"{device.label} {how}", _WORKS, wrong, _SICK))
+                yield self._if_overridden(Blamed("runner", f"{device.label} {how}", _WORKS, wrong, _SICK))
         if told.exception:
             fix = "the check needs a Python with ctypes: install libpython3-stdlib, or name another with `python`"
             fix = fix if "ctypes" in told.exception or "libffi" in told.exception else "see the log"
-            yield Finding("runner", f"could not tell: {told.exception}", _WORKS, last_lines(told.log), fix)
+            yield Blamed("runner", f"could not tell: {told.exception}", _WORKS, last_lines(told.log), fix)
         elif not told.finished:
             yield self._if_overridden(self._cut_short())
 
-    def _cannot_begin(self, failure: Failure) -> Finding:
+    def _cannot_begin(self, failure: Failure) -> Blamed:
         finding, setting = self._failed(failure), self.setting
         if failure.kind != "code" or finding.blame == "image":
             return finding
@@ -76,74 +76,74 @@ class KernelRun:
                 f"make them mode 660, and give the job their group by number ({gids}): --group-add, supplementalGroups"
             )
             summary = f"{setting.user} may not open {listing(denied)}"
-            return Finding("runner", summary, "device nodes that the user can read and write", finding.summary, fix)
+            return Blamed("runner", summary, "device nodes that the user can read and write", finding.summary, fix)
         if failure.code in (_NO_DEVICE, _NO_DEVICE + 1) and (hiding := setting.filters(self.asked.accelerator)):
             fix = "take it out of the image and the scenario, and pick GPUs with --gpus"
             summary = f"no GPU is visible with {hiding}"
-            return Finding(setting.owner_of_env, summary, "at least one GPU", finding.summary, fix)
+            return Blamed(setting.owner_of_env, summary, "at least one GPU", finding.summary, fix)
         return self._if_overridden(finding)
 
-    def _failed(self, failure: Failure) -> Finding:
+    def _failed(self, failure: Failure) -> Blamed:
         if failure.kind == "absent":
             return self._absent(failure.call)
         if failure.kind == "unloadable":
             fix = _ONE_ROCM if self.asked.accelerator == "rocm" else f"{_DO_NOT_SHIP}, which needs glibc"
-            return Finding("image", f"{failure.call} cannot be loaded: {failure.text}", _WORKS, failure.text, fix)
+            return Blamed("image", f"{failure.call} cannot be loaded: {failure.text}", _WORKS, failure.text, fix)
         if failure.kind == "symbol":
             return self._of_the_library(f"{self.told.library} has no {failure.call}", "", "update the driver")
         if failure.kind == "unknown target":
             summary = "could not tell which gfx target it is"
-            return Finding("runner", summary, _WORKS, "", f"please report this, with ROCm {self.told.version}")
+            return Blamed("runner", summary, _WORKS, "", f"please report this, with ROCm {self.told.version}")
         if failure.call.startswith("hiprtc"):
             summary = f"the image's hiprtc cannot compile for it: {failure.call} gave error {failure.code}"
-            return Finding("image", summary, _WORKS, last_lines(failure.text), _ONE_ROCM)
+            return Blamed("image", summary, _WORKS, last_lines(failure.text), _ONE_ROCM)
         table = causes().cuda if self.asked.accelerator == "cuda" else causes().rocm
         if not (known := table.get(failure.code or 0)):
             fix = "look the code up in the vendor's header, and read the runner's dmesg"
-            return Finding("runner", f"{failure.call} gave error {failure.code}", _WORKS, self._found(), fix)
+            return Blamed("runner", f"{failure.call} gave error {failure.code}", _WORKS, self._found(), fix)
         summary = f"{known.cause} ({failure.call} gave {known.name}, {failure.code})"
         if known.blame == "library":
             return self._of_the_library(summary, self._found(), known.fix)
-        return Finding(known.blame, summary, _WORKS, self._found(), known.fix)
+        return Blamed(known.blame, summary, _WORKS, self._found(), known.fix)
 
-    def _absent(self, library: str) -> Finding:
+    def _absent(self, library: str) -> Blamed:
         if library == "libamdhip64.so":
             fix = "install ROCm's HIP runtime in the image, or put it on `library_path`: the host injects no library"
-            return Finding("image", "there is no HIP runtime (libamdhip64.so)", "a HIP runtime", "", fix)
+            return Blamed("image", "there is no HIP runtime (libamdhip64.so)", "a HIP runtime", "", fix)
         if library == "libhiprtc.so":  # a job with precompiled kernels can do without it
             fix = "install hiprtc beside libamdhip64, or put it on `library_path`"
-            return Finding("runner", "could not tell: there is no libhiprtc.so to compile the kernel", _WORKS, "", fix)
+            return Blamed("runner", "could not tell: there is no libhiprtc.so to compile the kernel", _WORKS, "", fix)
         expected = "the host's libcuda.so.1 on the loader's path"
         if path := self.told.off_the_path:
             fix = f"add {path.rpartition('/')[0]} to the image's LD_LIBRARY_PATH"
-            return Finding("image", f"the driver is at {path}, where the loader does not look", expected, "", fix)
+            return Blamed("image", f"the driver is at {path}, where the loader does not look", expected, "", fix)
         capabilities = self.setting.env.get("NVIDIA_DRIVER_CAPABILITIES")
         if capabilities and not {"compute", "all"} & {word.strip() for word in capabilities.split(",")}:
             summary = f"there is no libcuda.so.1, since NVIDIA_DRIVER_CAPABILITIES={capabilities} leaves out `compute`"
-            return Finding("image", summary, expected, "", "set NVIDIA_DRIVER_CAPABILITIES=compute,utility")
+            return Blamed("image", summary, expected, "", "set NVIDIA_DRIVER_CAPABILITIES=compute,utility")
         fix = "install the driver's compute libraries on the runner, and check the toolkit: nvidia-container-cli list"
-        return Finding("runner", "the runner gave its GPUs, but no driver library (libcuda.so.1)", expected, "", fix)
+        return Blamed("runner", "the runner gave its GPUs, but no driver library (libcuda.so.1)", expected, "", fix)
 
-    def _cut_short(self) -> Finding:
+    def _cut_short(self) -> Blamed:
         told = self.told
         where = f"{told.doing}" + "".join(f" on {device.label}" for device in told.devices if device.index == told.on)
         said = last_lines(told.log.partition("\nExtension modules:")[0], 8)
         if told.timed_out:
             summary = f"{where} hangs: no answer within {format_duration(self.asked.timeout)}"
-            return Finding("runner", summary, _WORKS, said, f"{_SICK}; if it is only slow, raise `timeout`")
+            return Blamed("runner", summary, _WORKS, said, f"{_SICK}; if it is only slow, raise `timeout`")
         summary = f"{where} crashed with {told.ending}"
         if told.status != -9 and (told.doing or "").startswith(("hiprtc", "dlopen(libhiprtc", "dlopen(libamdhip")):
-            return Finding("image", summary, _WORKS, said, _ONE_ROCM)  # as it does for a target that it does not know
+            return Blamed("image", summary, _WORKS, said, _ONE_ROCM)  # as it does for a target that it does not know
         if told.status != -9 and self.asked.accelerator == "cuda":
             return self._of_the_library(summary, said, _SICK)
-        return Finding("runner", summary, _WORKS, said, _SICK)
+        return Blamed("runner", summary, _WORKS, said, _SICK)
 
-    def _of_the_library(self, summary: str, found: str, fix_for_the_runner: str) -> Finding:
+    def _of_the_library(self, summary: str, found: str, fix_for_the_runner: str) -> Blamed:
         if self.asked.accelerator == "rocm":
-            return Finding("image", summary, _WORKS, found, _ONE_ROCM)
+            return Blamed("image", summary, _WORKS, found, _ONE_ROCM)
         if self._driver_is_the_images:
-            return Finding("image", f"{summary}; {self.told.library} comes from the image", _WORKS, found, _DO_NOT_SHIP)
-        return Finding("runner", summary, _WORKS, found, fix_for_the_runner)
+            return Blamed("image", f"{summary}; {self.told.library} comes from the image", _WORKS, found, _DO_NOT_SHIP)
+        return Blamed("runner", summary, _WORKS, found, fix_for_the_runner)
 
     @property
     def _driver_is_the_images(self) -> bool:
@@ -155,7 +155,7 @@ class KernelRun:
             return True
         return mount.point == "/" and (self.setting.is_container or "overlay" in mount.type)
 
-    def _if_overridden(self, finding: Finding) -> Finding:
+    def _if_overridden(self, finding: Blamed) -> Blamed:
         """A GPU that is told to pass for another one faults, hangs and miscounts while being well."""
         value = self.setting.env.get("HSA_OVERRIDE_GFX_VERSION")
         if self.asked.accelerator != "rocm" or not value:

@@ -1,7 +1,6 @@
 """The keys of `gpu-arch`, and its verdict."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import Annotated, Any
 
 from packaging.utils import canonicalize_name
@@ -9,21 +8,22 @@ from pydantic import AfterValidator
 
 from harness.binaries.device_code.code import Form
 from harness.binaries.device_code.compatibility import architecture, support, vendor_of
-from harness.checks.base import Context, Outcome, failed
+from harness.checks.base import Context, Outcome, judged
 from harness.checks.gpu_arch import runner, verdict
 from harness.checks.gpu_arch.holdings import Holding, holdings, with_what_they_link
-from harness.checks.gpu_arch.verdict import Remark
+from harness.checks.native.environment import Library
 from harness.checks.native.selection import Chosen, NativeCheck, survey
-from harness.model.report import Accelerator, Problem, Status
+from harness.model.report import Accelerator, Finding, Status
 from harness.model.spec import Many
 from harness.model.units import listing
-
-_STATUSES = {"failed": Status.FAILED, "unknown": Status.ERROR, "warned": Status.WARNED}
 
 
 class GpuArchCheck(NativeCheck):
     kind: str = "gpu-arch"
     requires: Many[Annotated[str, AfterValidator(architecture)]] = ()
+
+    def is_vital(self, library: Library) -> bool:
+        return library.is_extension or library.is_tagged
 
     def run(self, context: Context) -> Outcome:
         runtime = self.runtime(context)
@@ -39,31 +39,37 @@ class GpuArchCheck(NativeCheck):
         if self.requires and not (held or is_blind or self.names_libraries):
             problem = verdict.no_code("the environment", wanted)
             return Outcome(Status.SKIPPED, f"nothing to check: {problem.summary}", hint=problem.fix)
+        is_asked = bool(self.requires or self.names_libraries)
         remarks = [
-            *self._unread(unread),
+            *self._unread({choice: why for choice, why in unread.items() if is_asked or choice.is_required}),
             *(self._without_code(held, wanted, context.accelerator) if not is_blind else ()),
-            *(remark for name in wanted for remark in verdict.against(held, name)),
+            *(remark for name in wanted for remark in verdict.against(held, name, is_asked)),
             *(verdict.suspicious(held) if not wanted else ()),
         ]
-        if not self.requires and not self.names_libraries:  # nobody asked, so not knowing is no error
-            remarks = [replace(remark, level="warned") if remark.level == "unknown" else remark for remark in remarks]
+        if not is_asked:  # nobody asked, so not knowing is no error
+            remarks = [remark.as_warning() if remark.severity == "unknown" else remark for remark in remarks]
         facts = {"python": found.process.interpreter.executable, **_facts(held, wanted)}
         log = "".join(f"{holding.shown}: {verdict.contents(holding.code)}\n" for holding in held)
-        for level, status in _STATUSES.items():
-            if problems := [remark.problem for remark in remarks if remark.level == level]:
-                return replace(failed(*problems, facts=facts, log=log), status=status)
-        return Outcome(Status.PASSED, self._summary(held, wanted), facts=facts, log=log)
+        return judged(remarks, self._summary(held, wanted), facts=facts, log=log)
 
-    def _unread(self, unread: Mapping[Chosen, str]) -> Iterator[Remark]:
+    def _unread(self, unread: Mapping[Chosen, str]) -> Iterator[Finding]:
         for choice, why in unread.items():
             is_broken = choice.library.binary.elf is None
             fix = "an `elf` check says how to mend it" if is_broken else "run a `gpu` check, or `exclude` it"
-            problem = Problem(summary=f"{choice.library.shown} {why}", expected="a library that can be read", fix=fix)
-            yield Remark("warned" if not choice.is_required else "failed" if is_broken else "unknown", problem)
+            problem = Finding(
+                code="gpu-arch.unreadable",
+                subject=choice.library.shown,
+                summary=f"{choice.library.shown} {why}",
+                expected="a library that can be read",
+                fix=fix,
+            )
+            if not is_broken:
+                problem = problem.model_copy(update={"code": "gpu-arch.not-checked", "severity": "unknown"})
+            yield problem if choice.is_required else problem.as_warning()
 
     def _without_code(
         self, held: Sequence[Holding], wanted: Sequence[str], accelerator: Accelerator
-    ) -> Iterator[Remark]:
+    ) -> Iterator[Finding]:
         """What was named, or else the environment, must hold code for the right vendor's GPUs."""
         scopes = {name: [holding for holding in held if _belongs(holding, name)] for name in self.packages}
         if self.paths or not self.packages:
@@ -73,26 +79,26 @@ class GpuArchCheck(NativeCheck):
             # That one wheel ships a build for every vendor says nothing of the others.
             core = [h for h in own if verdict.is_required(h) and not h.choice.family] or own
             if not own and self.names_libraries:
-                yield Remark("failed", verdict.no_code(scope, wanted))
+                yield verdict.no_code(scope, wanted)
             for vendor in sorted(vendors or {accelerator}) if own else ():
                 if vendor != "none" and not any(vendor in holding.code.vendors for holding in core):
                     problem = verdict.other_vendor(scope, core, vendor, wanted)
                     if self.requires or self.names_libraries:
-                        yield Remark("failed", problem)
+                        yield problem
                     elif any(map(verdict.is_required, core)):
-                        yield Remark("warned", problem)
+                        yield problem.as_warning()
 
     def _summary(self, held: Sequence[Holding], wanted: Sequence[str]) -> str:
         if not held:
             return "no library holds device code"
         vendors = {vendor_of(name) for name in wanted}
-        judged = [h for h in held if verdict.is_judged(h) and vendors & h.code.vendors]
+        checked = [h for h in held if verdict.is_judged(h) and vendors & h.code.vendors]
         unjudged = [h.choice.library.binary.name for h in held if not verdict.is_judged(h)]
         note = f"; not checked, since their kernels are packed in their own way: {listing(unjudged, 3)}"
         note = note if unjudged else ""
-        if judged:
+        if checked:
             whose = "" if self.requires else ", this runner's GPU,"
-            return f"native code for {listing(wanted)}{whose} in {_libraries(judged)}{note}"
+            return f"native code for {listing(wanted)}{whose} in {_libraries(checked)}{note}"
         common = [name for vendor in ("cuda", "rocm") for name in verdict.shared(held, vendor) or ()]
         seen = f"; those that are required all run on {listing(common, 16)}" if common else ""
         return f"device code in {_libraries(held)}{seen}; no architecture was required of it{note}"

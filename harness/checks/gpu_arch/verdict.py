@@ -1,24 +1,18 @@
 """Judges what the libraries hold against the architectures that they must run on."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal
 
 from harness.binaries.device_code.code import DeviceCode, Form, Vendor
 from harness.binaries.device_code.compatibility import Support, doubts, support, vendor_of
 from harness.checks import libraries
 from harness.checks.gpu_arch.holdings import Holding
-from harness.model.report import Problem
+from harness.model.report import Finding
 from harness.model.units import count, listing
 
 _VENDORS = {"cuda": "NVIDIA", "rocm": "AMD"}
 _MOST_LINES = 6
-
-
-@dataclass(frozen=True)
-class Remark:
-    level: Literal["failed", "unknown", "warned"]
-    problem: Problem
 
 
 def is_judged(holding: Holding) -> bool:
@@ -35,7 +29,7 @@ def contents(code: DeviceCode) -> str:
     return " and ".join(filter(None, parts)) or "no code that the driver loads"
 
 
-def against(held: Sequence[Holding], architecture: str) -> Iterator[Remark]:
+def against(held: Sequence[Holding], architecture: str, optional_too: bool) -> Iterator[Finding]:
     """A library with only the other vendor's code is for another GPU; `other_vendor` speaks when all are."""
     own = [h for h in held if is_judged(h) and vendor_of(architecture) in h.code.vendors]
     # Of several builds, the package can load only those whose libraries are in the image.
@@ -49,28 +43,33 @@ def against(held: Sequence[Holding], architecture: str) -> Iterator[Remark]:
             matters = is_required(holding) and holding.choice.family not in served
             groups.setdefault((answer, matters, holding.choice.library.owner), []).append(holding)
     for (answer, matters, owner), group in groups.items():
-        yield _remark(group, architecture, answer, matters, owner)
+        if matters or optional_too:
+            yield _remark(group, architecture, answer, matters, owner)
 
 
-def _remark(group: Sequence[Holding], architecture: str, answer: Support, matters: bool, owner: str) -> Remark:
+def _remark(group: Sequence[Holding], architecture: str, answer: Support, matters: bool, owner: str) -> Finding:
     who = group[0].shown if len(group) == 1 else f"{len(group)} libraries of {owner}"
     has = "has" if len(group) == 1 else "have"
     found, expected, fix = _lines(group), f"native code for {architecture}", _rebuild(architecture, owner)
+    severity: Literal["warning", "unknown"] | None
+    code, severity = "gpu-arch.missing", None if matters else "warning"
     if answer is Support.PTX:
+        code, severity = "gpu-arch.only-ptx", "warning"
         summary = f"{who} {has} only PTX for {architecture}, which the driver must compile at first use"
         fix = f"expect a slow start, and a failure under a driver older than its toolkit; or {fix}"
-        return Remark("warned", Problem(summary=summary, expected=expected, found=found, fix=fix))
-    if answer is Support.UNKNOWN:
-        summary = f"could not tell whether {who} can run on {architecture}"
+    elif answer is Support.UNKNOWN:
+        code, severity = "gpu-arch.not-checked", "unknown" if matters else "warning"
+        summary, fix = f"could not tell whether {who} can run on {architecture}", "run a `gpu` check on such a GPU"
         found = "\n".join([found, *doubts(group[0].code, architecture)[:2]])
-        problem = Problem(summary=summary, expected=expected, found=found, fix="run a `gpu` check on such a GPU")
-        return Remark("unknown" if matters else "warned", problem)
-    summary = f"{who} {has} no code for {architecture}"
-    if matters:
-        return Remark("failed", Problem(summary=summary, expected=expected, found=found, fix=fix))
-    why = "one of several builds" if group[0].choice.family else "optional"
-    fix = f"if the job needs it: {fix}. If not, `exclude` it"
-    return Remark("warned", Problem(summary=f"{summary} ({why})", expected=expected, found=found, fix=fix))
+    elif matters:
+        summary = f"{who} {has} no code for {architecture}"
+    else:
+        why = "one of several builds" if group[0].choice.family else "optional"
+        summary = f"{who} {has} no code for {architecture} ({why})"
+        fix = f"if the job needs it: {fix}. If not, `exclude` it"
+    return Finding(
+        code=code, subject=owner, severity=severity, summary=summary, expected=expected, found=found, fix=fix
+    )
 
 
 def _lines(group: Sequence[Holding]) -> str:
@@ -87,8 +86,10 @@ def _rebuild(architecture: str, owner: str) -> str:
     return f"lock a build of {owner} for {architecture}, or rebuild it with {setting} and a clean uv cache"
 
 
-def no_code(scope: str, wanted: Sequence[str]) -> Problem:
-    return Problem(
+def no_code(scope: str, wanted: Sequence[str]) -> Finding:
+    return Finding(
+        code="gpu-arch.no-code",
+        subject=scope,
         summary=f"{scope} has no device code" + (f", so none for {listing(wanted)}" if wanted else ""),
         expected=f"code for {listing(wanted) or 'a GPU'}",
         found="no CUDA fatbin and no HIP bundle",
@@ -96,9 +97,11 @@ def no_code(scope: str, wanted: Sequence[str]) -> Problem:
     )
 
 
-def other_vendor(scope: str, held: Sequence[Holding], vendor: Vendor, wanted: Sequence[str]) -> Problem:
+def other_vendor(scope: str, held: Sequence[Holding], vendor: Vendor, wanted: Sequence[str]) -> Finding:
     gpus = listing(name for name in wanted if vendor_of(name) == vendor) or f"{_VENDORS[vendor]} GPUs"
-    return Problem(
+    return Finding(
+        code="gpu-arch.other-vendor",
+        subject=scope,
         summary=f"{scope} has no code for {gpus}: it is built for {_VENDORS[min(held[0].code.vendors)]} GPUs",
         expected=f"code for {gpus}",
         found=_lines(held),
@@ -116,20 +119,29 @@ def shared(held: Sequence[Holding], vendor: Vendor) -> list[str] | None:
     return [name for name in names if all(support(h.code, name) in runs for h in own)] if names else None
 
 
-def suspicious(held: Sequence[Holding]) -> Iterator[Remark]:
+def suspicious(held: Sequence[Holding]) -> Iterator[Finding]:
     """With no architecture to hold them to, libraries can still contradict each other."""
     for vendor in sorted({vendor for holding in held for vendor in holding.code.vendors}):
         if shared(held, vendor) == []:
             own = [h for h in held if is_judged(h) and is_required(h) and vendor in h.code.vendors]
-            problem = Problem(
+            yield Finding(
+                code="gpu-arch.no-common-gpu",
+                subject=vendor,
+                severity="warning",
                 summary=f"no {_VENDORS[vendor]} GPU is seen to run all of {count(len(own), 'file')} with device code",
                 expected="an architecture that all have code for",
                 found=_lines(sorted(own, key=lambda holding: len(holding.code.builds))),
                 fix="build them for the same GPUs, and name those in `requires`",
             )
-            yield Remark("warned", problem)
     for holding in held:
         if holding.code.undecoded and is_required(holding):
             summary = f"some device code of {holding.shown} could not be read"
             why = holding.code.undecoded[0][1]
-            yield Remark("warned", Problem(summary=summary, found=why, fix="run a `gpu` check on a real device"))
+            yield Finding(
+                code="gpu-arch.not-checked",
+                subject=holding.shown,
+                severity="warning",
+                summary=summary,
+                found=why,
+                fix="run a `gpu` check on a real device",
+            )

@@ -1,7 +1,7 @@
 """Tells from names, versions and torch's version file what each package was built for."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from harness.checks.gpu_stack import versions
@@ -34,13 +34,46 @@ def has_a_framework(names: Iterable[str]) -> bool:
     return any(found[0].framework for found in map(_row, names) if found)
 
 
+def is_a_gpu_build(name: str) -> bool:
+    """Its name says that it is there to compute on a GPU, unlike a library that another package brought."""
+    row = found[0] if (found := _row(name)) else None
+    return bool(row and row.framework and row.build in ("cuda", "rocm")) or bool(re.search(r"-(gpu|cuda|rocm)$", name))
+
+
+def rivals(names: Iterable[str], others: Iterable[str]) -> bool:
+    """Whether two sets of packages hold different builds of one framework."""
+    ours, theirs = ([_package(name, "", "") for name in each] for each in (names, others))
+    return any(
+        a.framework and a.framework == b.framework and (a.build, a.cuda) != (b.build, b.cuda)
+        for a in ours
+        for b in theirs
+    )
+
+
 def packages(metadata: Metadata) -> list[Package]:
     """Those that are known to be built for something."""
-    found = (
-        _package(name, version, metadata.texts.get(VERSION_FILES.get(name, ""), ""))
+    found = {
+        name: _package(name, version, metadata.texts.get(VERSION_FILES.get(name, ""), ""))
         for name, version in sorted(metadata.versions.items())
-    )
-    return [package for package in found if package.build]
+    }
+    for package in of_conda(metadata.conda):
+        wheel = found.get(package.name)
+        # Conda gives every build of a framework the same name, which on PyPI is the CPU's.
+        found[package.name] = replace(wheel, build=package.build, cuda=wheel.cuda or package.cuda) if wheel else package
+    return [package for package in found.values() if package.build]
+
+
+def of_conda(installed: Mapping[str, tuple[str, str]]) -> list[Package]:
+    """Conda's packages for a GPU, by their names or their build strings."""
+    found = []
+    for name, (version, build) in sorted(installed.items()):
+        row = next((row for row in tables().conda if re.fullmatch(row.name, name)), None)
+        if row:
+            cuda = versions.parse(version)[:2] if row.versioned else ()
+            found.append(Package(name, version, row.build, row.framework, cuda, row.says_nothing_alone))
+        elif marked := re.search(r"(?<![a-z])(?:cuda_?(1\d)?|(rocm))", build):
+            found.append(Package(name, version, "rocm" if marked[2] else "cuda", cuda=versions.parse(marked[1] or "")))
+    return found
 
 
 def _package(name: str, version: str, version_file: str) -> Package:

@@ -7,11 +7,11 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
-from harness.checks.base import Context, Outcome, Severity, failed
+from harness.checks.base import Context, Outcome, Severity, judged
 from harness.checks.code import CodeCheck
 from harness.checks.gpu_stack import compilers, fleet, shadows, variables, versions, wheels
-from harness.checks.gpu_stack.finding import Finding, Level
 from harness.checks.gpu_stack.stack import Stack, gather
+from harness.checks.gpu_stack.violation import Level, Violation
 from harness.model.report import Accelerator, Status
 from harness.model.spec import Many, Text
 from harness.model.units import count, listing
@@ -39,27 +39,28 @@ class GpuStackCheck(CodeCheck):
         findings = list(dict.fromkeys(self._findings(stack, accelerator)))
         ignored = [finding for finding in findings if {finding.rule, finding.subject} & set(self.ignore)]
         kept = [finding for finding in findings if finding not in ignored]
-        failing = [finding for finding in kept if self._fails(finding)]
+        if self.suspicious == "warning":  # a CPU framework beside a GPU one is nearly always meant
+            kept = [finding for finding in kept if (finding.rule, finding.level) != ("wheels", Level.ADVICE)]
         unchecked = self._not_checked(stack, accelerator)
         facts = {**_facts(stack, accelerator, findings, ignored), "driver": self.driver, "not_checked": list(unchecked)}
-        if not kept:
-            return Outcome(Status.PASSED, _summary(stack, accelerator, unchecked, ignored), facts=facts)
-        outcome = failed(*(finding.problem for finding in failing or kept), facts=facts)
-        if not failing:
-            return replace(outcome, status=Status.WARNED)
-        lesser = [finding.problem for finding in kept if finding not in failing]
-        warnings = [problem.model_copy(update={"summary": f"warning: {problem.summary}"}) for problem in lesser]
-        return replace(outcome, problems=[*outcome.problems, *warnings])
+        untold = None
+        if accelerator == "cuda" and self.driver and (why := fleet.cannot_compare(stack.need)):
+            untold = Outcome(
+                Status.SKIPPED, f"{why[0]}, so driver {self.driver} was not compared", facts=facts, hint=why[1]
+            )
+        problems = [finding.finding(self._fails(finding)) for finding in kept]
+        outcome = judged(problems, _summary(stack, accelerator, unchecked, ignored), facts=facts, unchecked=untold)
+        return replace(untold, problems=problems) if untold and outcome.status is not Status.FAILED else outcome
 
-    def _fails(self, finding: Finding) -> bool:
+    def _fails(self, finding: Violation) -> bool:
         return finding.level is Level.CERTAIN or (finding.level is Level.SUSPICIOUS and self.suspicious == "error")
 
-    def _findings(self, stack: Stack, accelerator: Accelerator) -> Iterator[Finding]:
+    def _findings(self, stack: Stack, accelerator: Accelerator) -> Iterator[Violation]:
         if accelerator != "none":
             yield from wheels.overwritten(stack.packages, stack.overlaps)
             yield from wheels.mismatched(stack.packages, accelerator)
             yield from variables.hiding(stack.image_env or {}, accelerator)
-            yield from (finding for trial in stack.trials for finding in compilers.judge(trial))
+            yield from compilers.judge(stack.trials)
         if accelerator == "rocm":
             return
         if stack.image_env is None:
@@ -69,7 +70,7 @@ class GpuStackCheck(CodeCheck):
         if accelerator == "cuda":
             yield from self._of_cuda(stack)
 
-    def _of_cuda(self, stack: Stack) -> Iterator[Finding]:
+    def _of_cuda(self, stack: Stack) -> Iterator[Violation]:
         yield from wheels.mixed_majors(stack.packages, stack.toolkit)
         if self.driver:
             yield from fleet.toolkit_fit(stack.need, self.driver, stack.compat)
@@ -94,7 +95,7 @@ class GpuStackCheck(CodeCheck):
         return left_out
 
 
-def _summary(stack: Stack, accelerator: Accelerator, unchecked: Mapping[str, str], ignored: Sequence[Finding]) -> str:
+def _summary(stack: Stack, accelerator: Accelerator, unchecked: Mapping[str, str], ignored: Sequence[Violation]) -> str:
     fitting = [package for package in stack.packages if package.build == accelerator]
     title = wheels.TITLES.get(accelerator, "a GPU")
     parts = [f"{count(len(fitting), 'package')} for {title}" if fitting else f"no package known to be for {title}"]
@@ -108,7 +109,7 @@ def _summary(stack: Stack, accelerator: Accelerator, unchecked: Mapping[str, str
 
 
 def _facts(
-    stack: Stack, accelerator: Accelerator, findings: Sequence[Finding], ignored: Sequence[Finding]
+    stack: Stack, accelerator: Accelerator, findings: Sequence[Violation], ignored: Sequence[Violation]
 ) -> dict[str, Any]:
     return {
         "python": stack.python,

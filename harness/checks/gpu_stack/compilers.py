@@ -1,13 +1,13 @@
 """Packages that compile at run time: looks for their compilers, and tries each on Python's headers."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from string import Template
 
 from harness.checks.code import Runtime
-from harness.checks.gpu_stack.finding import Finding, Level
 from harness.checks.gpu_stack.tables import Tool, tables
+from harness.checks.gpu_stack.violation import Level, Violation
 from harness.model.errors import HarnessError
 from harness.model.units import last_lines, listing
 from harness.targets.answers import Ran
@@ -74,17 +74,27 @@ def _trial(runtime: Runtime, tool: Tool, users: tuple[str, ...], timeout: float)
     return Trial(tool, users, sought, found, None if is_there else header, failure if is_there else None)
 
 
-def judge(trial: Trial) -> Iterator[Finding]:
-    def finding(lack: str, expected: str, found: str, fix: str) -> Finding:
-        # Every CUDA torch brings Triton, and a job that never compiles does not miss the compiler.
-        summary = f"{listing(trial.users)} compiles at run time, but {lack}"
-        return Finding("compiler", Level.SUSPICIOUS, trial.users[0], summary, expected, found, fix)
+def judge(trials: Sequence[Trial]) -> Iterator[Violation]:
+    """One for each package: it compiles only once it has all of its tools."""
+    lacks: dict[tuple[str, ...], list[tuple[str, str, str, str]]] = {}
+    for trial in trials:
+        lacks.setdefault(trial.users, []).extend(_lacks(trial))
+    for users, own in lacks.items():
+        if own:
+            says, expected, found, fix = (list(dict.fromkeys(column)) for column in zip(*own, strict=True))
+            summary = f"{listing(users)} compiles at run time, but {', and '.join(says)}"
+            # Every CUDA torch brings Triton, and a job that never compiles does not miss the compiler.
+            yield Violation(
+                "compiler", Level.SUSPICIOUS, users[0], summary, "; ".join(expected), "\n".join(found), "; ".join(fix)
+            )
 
+
+def _lacks(trial: Trial) -> Iterator[tuple[str, str, str, str]]:
     tool = trial.tool
     if trial.program is None:
-        yield finding(f"there is no {tool.title}", " or ".join(trial.sought), "none that the user can run", tool.fix)
+        yield f"there is no {tool.title}", " or ".join(trial.sought), "none that the user can run", tool.fix
     if trial.lacks_header:
         fix = "apt-get install python3-dev in the final stage, or ship the interpreter with its include/ folder"
-        yield finding("Python's headers are missing", trial.lacks_header, "no such file that the user can read", fix)
+        yield "Python's headers are missing", trial.lacks_header, "no such file that the user can read", fix
     if trial.failure:
-        yield finding(f"{trial.program} cannot compile Python.h", f"a working {tool.title}", trial.failure, tool.fix)
+        yield f"{trial.program} cannot compile Python.h", f"a working {tool.title}", trial.failure, tool.fix

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from harness.checks.gpu_stack import requirement, variables, versions
 from harness.checks.gpu_stack.builds import Package
-from harness.checks.gpu_stack.finding import Finding, Level
 from harness.checks.gpu_stack.tables import tables
 from harness.checks.gpu_stack.toolkit import Compat
 from harness.checks.gpu_stack.versions import Version
+from harness.checks.gpu_stack.violation import Level, Violation
 from harness.model.units import listing, shortened
 
 _TRUE = ("1", "t", "true")
@@ -35,15 +35,23 @@ def need_of(packages: Sequence[Package], toolkit: Version) -> Need | None:
     return max((need for need in needs if need.cuda), key=lambda need: need.cuda, default=None)
 
 
-def toolkit_fit(need: Need | None, driver: str, compat: Compat | None) -> Iterator[Finding]:
-    def finding(level: Level, summary: str, expected: str, found: str, fix: str) -> Finding:
-        return Finding("driver-version", level, "toolkit", summary, expected, found, fix)
+def cannot_compare(need: Need | None) -> tuple[str, str] | None:
+    """Why a stated driver cannot be judged, and what to do."""
+    if need is None:
+        return (
+            "nothing tells which CUDA the image uses",
+            "name its environment with `python` or `venv_from`, or drop `driver`",
+        )
+    if need.cuda[0] > max(tables().floors) and versions.show(need.cuda) not in tables().paired:
+        return f"it is not known which driver {need} needs", "upgrade harness"
+    return None
+
+
+def toolkit_fit(need: Need | None, driver: str, compat: Compat | None) -> Iterator[Violation]:
+    def finding(level: Level, summary: str, expected: str, found: str, fix: str) -> Violation:
+        return Violation("driver-version", level, "toolkit", summary, expected, found, fix)
 
     if need is None:
-        summary = f"nothing tells which CUDA the image uses, so driver {driver} was not compared"
-        yield finding(
-            Level.ADVICE, summary, "a CUDA wheel or toolkit", "none", "name its environment, or drop `driver`"
-        )
         return
     host, floors = versions.parse(driver), tables().floors
     # A major that is newer than the table needs at least what the newest known one does.
@@ -55,9 +63,6 @@ def toolkit_fit(need: Need | None, driver: str, compat: Compat | None) -> Iterat
         if paired and versions.is_older(host, paired):
             summary = f"{need} runs on driver {driver} with limits: no PTX compilation, and no newer driver calls"
             yield finding(Level.ADVICE, summary, f"driver {paired} or later, for every feature", has, fix)
-        elif need.cuda[0] > max(floors):
-            summary = f"it is not known which driver {need} needs"
-            yield finding(Level.ADVICE, summary, "a known CUDA major", has, "upgrade harness")
     elif compat and compat.serves(host, floor):
         summary = f"{need} runs on driver {driver} only by forward compatibility, so only on data-centre GPUs"
         yield finding(Level.ADVICE, summary, f"driver {floor} or later", f"{has}; {compat.path}", fix)
@@ -67,7 +72,7 @@ def toolkit_fit(need: Need | None, driver: str, compat: Compat | None) -> Iterat
         yield finding(Level.CERTAIN, summary, f"driver {floor} or later", has + no_help, fix)
 
 
-def requirements(env: Mapping[str, str], driver: str | None) -> Iterator[Finding]:
+def requirements(env: Mapping[str, str], driver: str | None) -> Iterator[Violation]:
     if env.get("NVIDIA_DISABLE_REQUIRE", "").lower() in _TRUE:
         return
     stated = {
@@ -82,10 +87,10 @@ def requirements(env: Mapping[str, str], driver: str | None) -> Iterator[Finding
             yield found
 
 
-def _unmet(name: str, text: str, driver: str | None) -> Finding | None:
-    def finding(level: Level, summary: str, fix: str) -> Finding:
+def _unmet(name: str, text: str, driver: str | None) -> Violation | None:
+    def finding(level: Level, summary: str, fix: str) -> Violation:
         expected = "a condition that every node meets"
-        return Finding("driver-version", level, name, summary, expected, shortened(text, 200), fix)
+        return Violation("driver-version", level, name, summary, expected, shortened(text, 200), fix)
 
     try:
         parsed = requirement.parse(text)

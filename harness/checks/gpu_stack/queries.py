@@ -2,22 +2,16 @@
 
 from dataclasses import dataclass
 
+from harness.checks.packages.queries import Overlap
 from harness.model.report import Record
 from harness.targets.queries import Query
-
-
-class Overlap(Record):
-    """A native file that several distributions install, each with other bytes."""
-
-    path: str
-    claimed_by: tuple[str, ...]
-    written_by: str | None
 
 
 class Metadata(Record):
     versions: dict[str, str]
     texts: dict[str, str] = {}
-    overlaps: tuple[Overlap, ...] = ()
+    overlaps: tuple[Overlap, ...] = ()  # of native files
+    conda: dict[str, tuple[str, str]] = {}  # the version and build of each
 
 
 class Library(Record):
@@ -32,6 +26,7 @@ class Wheels(Query[Metadata]):
     operation, returns = "gpu_stack.wheels", Metadata
     sites: tuple[str, ...]
     files: tuple[str, ...]
+    prefix: str
 
 
 @dataclass(frozen=True)

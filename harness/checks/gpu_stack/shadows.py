@@ -4,9 +4,9 @@ import posixpath
 from collections.abc import Iterator, Sequence
 
 from harness.binaries.loader import Loader
-from harness.checks.gpu_stack.finding import Finding, Level
 from harness.checks.gpu_stack.queries import Libraries, Library
 from harness.checks.gpu_stack.tables import tables
+from harness.checks.gpu_stack.violation import Level, Violation
 from harness.model.units import listing
 from harness.targets.protocol import Session
 
@@ -22,7 +22,7 @@ def find(session: Session, loader: Loader, has_gpu: bool, timeout: float) -> lis
     return [library for library in found if not library.is_mounted]
 
 
-def judge(libraries: Sequence[Library]) -> Iterator[Finding]:
+def judge(libraries: Sequence[Library]) -> Iterator[Violation]:
     stubs = [library for library in libraries if _is_under("stubs", library)]
     compat = [library for library in libraries if _is_under("compat", library)]
     # The linker's name, libcuda.so, is one that the loader seldom asks for.
@@ -30,7 +30,7 @@ def judge(libraries: Sequence[Library]) -> Iterator[Finding]:
     if stubs:
         yield _stub(stubs)
     if compat:
-        yield Finding(
+        yield Violation(
             "driver-library",
             Level.SUSPICIOUS,
             "compat",
@@ -40,7 +40,7 @@ def judge(libraries: Sequence[Library]) -> Iterator[Finding]:
             f"take {posixpath.dirname(compat[0].path)} out of LD_LIBRARY_PATH and /etc/ld.so.conf.d, and run ldconfig",
         )
     if baked := [library for library in others if library.size]:
-        yield Finding(
+        yield Violation(
             "driver-library",
             Level.CERTAIN,
             _stem(baked[0].path),
@@ -50,7 +50,7 @@ def judge(libraries: Sequence[Library]) -> Iterator[Finding]:
             "remove it, or the package that brought it (libnvidia-compute, libcuda1, cuda-drivers), and run ldconfig",
         )
     elif others:
-        yield Finding(
+        yield Violation(
             "driver-library",
             Level.SUSPICIOUS,
             _stem(others[0].path),
@@ -61,16 +61,16 @@ def judge(libraries: Sequence[Library]) -> Iterator[Finding]:
         )
 
 
-def without_an_image(libraries: Sequence[Library], winner: str | None) -> Iterator[Finding]:
+def without_an_image(libraries: Sequence[Library], winner: str | None) -> Iterator[Violation]:
     """Outside an image the host's own driver is on the path by right, so only a stub ahead of it is a fault."""
     if stubs := [library for library in libraries if library.real == winner and _is_under("stubs", library)]:
         yield _stub(stubs)
 
 
-def _stub(stubs: Sequence[Library]) -> Finding:
+def _stub(stubs: Sequence[Library]) -> Violation:
     loaded = [library for library in stubs if not library.path.endswith(".so")]
     first = (loaded or stubs)[0]
-    return Finding(
+    return Violation(
         "driver-library",
         Level.CERTAIN if loaded else Level.SUSPICIOUS,
         "stubs",

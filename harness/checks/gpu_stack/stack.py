@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from harness.checks.base import Context
 from harness.checks.code import Runtime
 from harness.checks.gpu_stack import builds, compilers, fleet, shadows, toolkit
-from harness.checks.gpu_stack.queries import Library, Overlap, Wheels
+from harness.checks.gpu_stack.queries import Library, Wheels
 from harness.checks.gpu_stack.toolkit import Compat
 from harness.checks.gpu_stack.versions import Version
 from harness.checks.native import process
 from harness.checks.native.files import NativeFiles
+from harness.checks.packages.queries import Overlap
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,9 @@ def gather(context: Context, runtime: Runtime, changes: Mapping[str, str | None]
     files = NativeFiles(session, timeout)
     python = process.describe(runtime, files)
     version_files = tuple(builds.VERSION_FILES.values())
-    metadata = session.ask(Wheels(python.interpreter.sites, version_files, timeout=files.time_left))
+    metadata = session.ask(
+        Wheels(python.interpreter.sites, version_files, python.interpreter.prefix, timeout=files.time_left)
+    )
     # Not the container's own variables, which passthrough rewrites.
     merged = {**(context.config.env if context.config else session.identity.env), **changes}
     env = {name: value for name, value in merged.items() if value is not None}

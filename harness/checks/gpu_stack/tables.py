@@ -5,7 +5,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Literal
 
-from harness.checks.gpu_stack.finding import Level
+from harness.checks.gpu_stack.violation import Level
 from harness.model.spec import Spec
 
 BuiltFor = Literal["cuda", "rocm", "cpu"]
@@ -46,6 +46,7 @@ class Tables(Spec):
     driver_libraries: tuple[str, ...]
     capabilities: tuple[str, ...]
     packages: tuple[PackageRow, ...]
+    conda: tuple[PackageRow, ...]
     often_on_the_cpu: tuple[str, ...]
     variables: tuple[VariableRow, ...]
     compilers: tuple[CompilerRow, ...]

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from harness.checks.gpu_stack.finding import Finding, Level
 from harness.checks.gpu_stack.tables import tables
+from harness.checks.gpu_stack.violation import Level, Violation
 from harness.model.report import Accelerator
 
 _DEVICES, _CAPABILITIES = "NVIDIA_VISIBLE_DEVICES", "NVIDIA_DRIVER_CAPABILITIES"
@@ -15,17 +15,17 @@ def is_legacy(env: Mapping[str, str]) -> bool:
     return bool(env.get("CUDA_VERSION")) and not env.get("NVIDIA_REQUIRE_CUDA")
 
 
-def hiding(env: Mapping[str, str], accelerator: Accelerator) -> Iterator[Finding]:
+def hiding(env: Mapping[str, str], accelerator: Accelerator) -> Iterator[Violation]:
     for row in tables().variables:
         if row.accelerator == accelerator and row.name in env and re.fullmatch(row.value, env[row.name]):
             setting = f"{row.name}={env[row.name][:100]}"
             expected = "a value that gives the job the GPUs as they are, or none"
-            yield Finding("variables", row.level, row.name, f"{setting} {row.effect}", expected, setting, row.fix)
+            yield Violation("variables", row.level, row.name, f"{setting} {row.effect}", expected, setting, row.fix)
 
 
-def unset_devices(env: Mapping[str, str]) -> Iterator[Finding]:
+def unset_devices(env: Mapping[str, str]) -> Iterator[Violation]:
     if _DEVICES not in env and not is_legacy(env):
-        yield Finding(
+        yield Violation(
             "variables",
             Level.CERTAIN,
             _DEVICES,
@@ -36,7 +36,7 @@ def unset_devices(env: Mapping[str, str]) -> Iterator[Finding]:
         )
 
 
-def capabilities(env: Mapping[str, str], computes: bool) -> Iterator[Finding]:
+def capabilities(env: Mapping[str, str], computes: bool) -> Iterator[Violation]:
     """An image that only watches GPUs does without `compute`."""
     value = env.get(_CAPABILITIES, "")[:200]
     named = {name.strip() for name in value.split(",")} - {""}
@@ -48,4 +48,4 @@ def capabilities(env: Mapping[str, str], computes: bool) -> Iterator[Finding]:
         return
     setting = f"{_CAPABILITIES}={value}"
     fix = f"set ENV {_CAPABILITIES}=compute,utility in the final stage; a value replaces the default"
-    yield Finding("variables", level, _CAPABILITIES, f"{setting} {effect}", "compute,utility, or all", setting, fix)
+    yield Violation("variables", level, _CAPABILITIES, f"{setting} {effect}", "compute,utility, or all", setting, fix)

@@ -1,12 +1,12 @@
-"""Judges the wheels: built for the accelerator, not overwritten by a twin, and of one CUDA major."""
+"""Judges the wheels: built for the accelerator, not overwritten by a twin, and with a runtime for their CUDA major."""
 
 from collections.abc import Iterator, Sequence
 
 from harness.checks.gpu_stack.builds import Package
-from harness.checks.gpu_stack.finding import Finding, Level
-from harness.checks.gpu_stack.queries import Overlap
 from harness.checks.gpu_stack.tables import tables
 from harness.checks.gpu_stack.versions import Version
+from harness.checks.gpu_stack.violation import Level, Violation
+from harness.checks.packages.queries import Overlap
 from harness.model.report import Accelerator
 from harness.model.units import listing
 
@@ -19,7 +19,7 @@ def accelerator_of(packages: Sequence[Package]) -> Accelerator:
     return next((p.build for p in ordered if p.build and p.build != "cpu" and not p.says_nothing_alone), "none")
 
 
-def mismatched(packages: Sequence[Package], accelerator: Accelerator) -> Iterator[Finding]:
+def mismatched(packages: Sequence[Package], accelerator: Accelerator) -> Iterator[Violation]:
     telling = [package for package in packages if not package.says_nothing_alone]
     fitting = [package for package in telling if package.build == accelerator]
     on_the_gpu = {package.framework for package in fitting if package.framework}
@@ -34,9 +34,9 @@ def mismatched(packages: Sequence[Package], accelerator: Accelerator) -> Iterato
         yield _mismatch(foreign, accelerator, Level.SUSPICIOUS)
 
 
-def _mismatch(packages: Sequence[Package], accelerator: Accelerator, level: Level) -> Finding:
+def _mismatch(packages: Sequence[Package], accelerator: Accelerator, level: Level) -> Violation:
     names, built, wanted = listing(map(str, packages), 3), TITLES[packages[0].build or "cpu"], TITLES[accelerator]
-    return Finding(
+    return Violation(
         "wheels",
         level,
         packages[0].name,
@@ -47,7 +47,7 @@ def _mismatch(packages: Sequence[Package], accelerator: Accelerator, level: Leve
     )
 
 
-def overwritten(packages: Sequence[Package], overlaps: Sequence[Overlap]) -> Iterator[Finding]:
+def overwritten(packages: Sequence[Package], overlaps: Sequence[Overlap]) -> Iterator[Violation]:
     known = {package.name: package for package in packages}
     by_rivals: dict[tuple[str, ...], list[Overlap]] = {}
     for overlap in overlaps:
@@ -58,7 +58,7 @@ def overwritten(packages: Sequence[Package], overlaps: Sequence[Overlap]) -> Ite
             yield _overwrite(rivals, shared)
 
 
-def _overwrite(rivals: Sequence[Package], shared: Sequence[Overlap]) -> Finding:
+def _overwrite(rivals: Sequence[Package], shared: Sequence[Overlap]) -> Violation:
     cpu = next((rival for rival in rivals if rival.build == "cpu"), None)
     lost = [overlap for overlap in shared if cpu and overlap.written_by == cpu.name]
     example = (lost or shared)[0]
@@ -70,7 +70,7 @@ def _overwrite(rivals: Sequence[Package], shared: Sequence[Overlap]) -> Finding:
     else:
         summary = f"{' and '.join(map(str, rivals))} overwrite each other"
         fix = "lock only one of them; `uv tree --invert --package NAME` shows what asks for each"
-    return Finding(
+    return Violation(
         "overwritten",
         Level.CERTAIN if all(rival.framework for rival in rivals) and (lost or not cpu) else Level.SUSPICIOUS,
         (cpu or rivals[0]).name,
@@ -81,33 +81,26 @@ def _overwrite(rivals: Sequence[Package], shared: Sequence[Overlap]) -> Finding:
     )
 
 
-def mixed_majors(packages: Sequence[Package], toolkit: Version) -> Iterator[Finding]:
-    """`toolkit` is the image's own, outside the environment."""
+def mixed_majors(packages: Sequence[Package], toolkit: Version) -> Iterator[Violation]:
+    """Majors live side by side if each has its runtime. `toolkit` is the image's own, outside the environment."""
     by_major: dict[int, list[Package]] = {}
     for package in packages:
         if package.cuda:
             by_major.setdefault(package.cuda[0], []).append(package)
-    found = "\n".join(f"CUDA {major}: {listing(map(str, by_major[major]), 4)}" for major in sorted(by_major))
-    if len(by_major) > 1:
-        odd_one = min(by_major.values(), key=len)[0]
-        yield Finding(
-            "cuda-majors",
-            Level.SUSPICIOUS,
-            "cuda-majors",
-            f"CUDA majors are mixed: {' and '.join(map(str, sorted(by_major)))}",
-            "wheels of one CUDA major",
-            found,
-            f"lock them all for one major; `uv tree --invert --package {odd_one.name}` shows what asks for it",
-        )
-    elif by_major and toolkit and toolkit[0] not in by_major:
-        ((major, wheels),) = by_major.items()
-        has_own_runtime = any(len(package.cuda) > 1 for package in wheels)
-        yield Finding(
-            "cuda-majors",
-            Level.ADVICE if has_own_runtime else Level.SUSPICIOUS,
-            "cuda-majors",
-            f"CUDA majors are mixed: the wheels are for {major}, and the image's toolkit is {toolkit[0]}",
-            f"wheels for CUDA {toolkit[0]}",
-            found + ("\nthey bring their own runtime, but nothing can be compiled for them" if has_own_runtime else ""),
-            f"build on a CUDA {major} base, or lock the wheels for CUDA {toolkit[0]}",
-        )
+    runtimes = {package.cuda[0] for package in packages if len(package.cuda) > 1} | set(toolkit[:1])
+    stranded = [
+        package for package in packages if package.framework and package.cuda and package.cuda[0] not in runtimes
+    ]
+    if not stranded or not runtimes:
+        return
+    major, others = stranded[0].cuda[0], " and ".join(map(str, sorted(runtimes)))
+    has = f"the image's toolkit is {others}" if len(by_major) == 1 else f"the only runtime is for {others}"
+    yield Violation(
+        "cuda-majors",
+        Level.SUSPICIOUS,
+        "cuda-majors",
+        f"CUDA majors are mixed: {stranded[0]} is for {major}, and {has}",
+        f"a CUDA {major} runtime",
+        "\n".join(f"CUDA {each}: {listing(map(str, by_major[each]), 4)}" for each in sorted(by_major)),
+        f"lock its build for CUDA {max(runtimes)}, or add the runtime of CUDA {major}",
+    )

@@ -1,18 +1,34 @@
-"""Chooses the modules for `modules: auto`, and tells which distributions they really exercised."""
+"""Chooses the modules for `modules: auto` and `modules: all`, and tells which distributions they really exercised."""
 
+import re
 import tomllib
 from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 
+from harness.checks.installed import INSTALLERS, plain
 from harness.targets.answers import Distribution
 
-# What an image has because it has Python, not because its makers chose it.
-INSTALLERS = frozenset({"pip", "setuptools", "wheel", "uv", "packaging", "distribute"})
-DEBIANS_OWN = "/usr/lib/python3/dist-packages"
-_STRAYS = frozenset({"test", "tests", "testing", "docs", "examples", "benchmarks", "setup", "conftest", "__main__"})
+_STRAYS = frozenset(
+    {
+        "test",
+        "tests",
+        "testing",
+        "doc",
+        "docs",
+        "example",
+        "examples",
+        "benchmarks",
+        "build",
+        "scripts",
+        "setup",
+        "conftest",
+        "__main__",
+    }
+)
 _MOST_PER_DISTRIBUTION = 10
+_MOST_IN_A_NAMESPACE = 3
 
 
 @dataclass(frozen=True)
@@ -26,17 +42,31 @@ def _known_submodules() -> dict[str, dict[str, list[str]]]:
     return tomllib.loads(files(__package__).joinpath("native_modules.toml").read_text())
 
 
-def choose(distributions: Sequence[Distribution]) -> Choice:
+def choose(distributions: Sequence[Distribution], only_native: bool = False) -> Choice:
     """Where nothing is native, the pure packages stand in: an environment must show that something loads."""
     own = [found for found in distributions if found.name not in INSTALLERS]
     native = _choice([found for found in own if found.native])
-    return native if native.modules else _choice(own)
+    return native if native.modules or only_native else _choice(own)
 
 
-def without_debians(distributions: Sequence[Distribution]) -> Sequence[Distribution]:
-    """The system's own packages must not vouch for those that the image's makers installed."""
-    others = [found for found in distributions if found.site != DEBIANS_OWN]
-    return others if any(found.name not in INSTALLERS for found in others) else distributions
+def is_stray(module: str) -> bool:
+    """What a wheel ships by accident, or for its makers alone."""
+    return bool(_STRAYS & set(module.split("."))) or module.endswith("__mypyc")
+
+
+def main_modules(distribution: Distribution) -> list[str]:
+    """What its users import: the module of its own name, or else its public packages, or else its public modules."""
+    public = [name for name in distribution.modules if not is_stray(name) and "._" not in f".{name}"]
+    namesakes = [name for name in public if plain(name) == plain(distribution.name)]
+    candidates = namesakes or [name for name in public if name in distribution.packages] or public
+    tops = [name for name in candidates if "." not in name]
+    return tops[:_MOST_PER_DISTRIBUTION] or candidates[:_MOST_IN_A_NAMESPACE]
+
+
+def first_for(distribution: Distribution) -> list[str]:
+    """What must be imported before it. An extension built against torch finds torch's libraries only then."""
+    needs_torch = distribution.native and any(re.match(r"torch(?![\w.-])", line) for line in distribution.requires)
+    return [*(["torch"] if needs_torch else []), *_known_submodules()["first"].get(distribution.name, [])]
 
 
 def _choice(chosen: Sequence[Distribution]) -> Choice:
@@ -52,11 +82,8 @@ def _choice(chosen: Sequence[Distribution]) -> Choice:
 
 
 def _entry_points(distribution: Distribution, has_known: bool) -> list[str]:
-    def plain(name: str) -> str:
-        return name.lower().replace("_", "").replace("-", "").replace(".", "")
-
     def usable(names: Sequence[str]) -> list[str]:
-        return [name for name in names if not _STRAYS & set(name.split(".")) and not name.endswith("__mypyc")]
+        return [name for name in names if not is_stray(name)]
 
     modules = usable(distribution.modules)
     namesakes = [name for name in modules if plain(name) == plain(distribution.name)]

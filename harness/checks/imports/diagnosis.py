@@ -8,7 +8,7 @@ from harness.binaries.loader import Fault
 from harness.checks import libraries
 from harness.checks.native.explanation import LET_THE_DRIVER_IN
 from harness.model.errors import OutOfDisk, OutOfMemory, says_disk_is_full
-from harness.model.report import Problem
+from harness.model.report import Finding
 from harness.model.units import format_duration, format_status, last_lines, listing, shortened
 from harness.targets.answers import ImportResult
 
@@ -25,7 +25,7 @@ _FIXES = (
         r"PermissionError|Permission denied",
         "let the image's user read and write what the module needs: COPY --chown",
     ),
-    (r"ModuleNotFoundError", "lock the package that has it, or sync the extra that selects it"),
+    (r"ModuleNotFoundError", "install the package that has it: lock it, or sync the extra that selects it"),
     (
         r"file too short|invalid ELF|wrong ELF",
         "the file is damaged, or for another machine: warm the cache anew",
@@ -45,10 +45,10 @@ def blame_the_runner(result: ImportResult) -> None:
         raise OutOfDisk(who, last_lines(result.traceback))
 
 
-def problem(result: ImportResult, timeout: float, has_gpu: bool, causes: Sequence[tuple[Fault, Problem]]) -> Problem:
+def problem(result: ImportResult, timeout: float, has_gpu: bool, causes: Sequence[tuple[Fault, Finding]]) -> Finding:
     """`causes` are the loader's faults that lie behind it, where they could be found."""
     says, fix = _cause(result, timeout, has_gpu)
-    found = _traceback(result)
+    found = traceback_of(result)
     if causes:
         (first, cause), *_ = causes
         says = f"cannot load: {cause.summary}"
@@ -61,20 +61,46 @@ def problem(result: ImportResult, timeout: float, has_gpu: bool, causes: Sequenc
         found = f"{result.file} has no __init__.py; it holds {listing(result.inside) or 'nothing'}"
         if "__init__.py" in result.inside:
             found = f"{result.file}/__init__.py is a dangling link"
-    return Problem(summary=f"{result.name} {says}", expected=f"{result.name} loads", found=found or says, fix=fix)
+    code = (
+        "imports.missing-library"
+        if result.missing_libraries
+        else "imports.missing-module"
+        if result.absent
+        else "imports.failed"
+    )
+    return Finding(
+        code=code,
+        subject=result.name,
+        summary=f"{result.name} {says}",
+        expected=f"{result.name} loads",
+        found=found or says,
+        fix=fix,
+    )
 
 
-def crash_at_exit(result: ImportResult) -> Problem:
+def crash_at_exit(result: ImportResult) -> Finding:
     ending = format_status(result.status or 0)
-    return Problem(
+    return Finding(
+        code="imports.crash-at-exit",
+        subject="the interpreter",
         summary=f"every import ended, but then the interpreter ended with {ending}",
         expected="exit 0",
-        found=_traceback(result) or ending,
+        found=traceback_of(result) or ending,
         fix="import the modules one by one to find whose clean-up fails; a job would end the same way",
     )
 
 
-def _traceback(result: ImportResult) -> str:
+def hang_at_exit(loaded: str) -> Finding:
+    return Finding(
+        code="imports.hang-at-exit",
+        subject="the interpreter",
+        severity="warning",
+        summary=f"{loaded}, but the interpreter hangs as it exits",
+        fix="a module has started a thread that is no daemon: a job would not end either",
+    )
+
+
+def traceback_of(result: ImportResult) -> str:
     """Without the frames of the import machinery and of our importer."""
     lines = result.traceback.partition("\nExtension modules:")[0].splitlines()
     return last_lines("\n".join(line for line in lines if not line.lstrip().startswith('File "<')), 8)
@@ -102,8 +128,11 @@ def _cause(result: ImportResult, timeout: float, has_gpu: bool) -> tuple[str, st
         return _missing_libraries(result, has_gpu)
     text = "\n".join(result.errors)
     fix = next((fix for pattern, fix in _FIXES if re.search(pattern, text)), "mend what the traceback names")
-    headline = shortened("".join(result.errors[:1]).partition("\n")[0])
-    return f"raised {headline}", fix
+    return f"raised {headline(result)}", fix
+
+
+def headline(result: ImportResult) -> str:
+    return shortened(result.errors[0].partition("\n")[0]) if result.errors else format_status(result.status or 0)
 
 
 def _missing_libraries(result: ImportResult, has_gpu: bool) -> tuple[str, str]:

@@ -11,7 +11,7 @@ from harness.checks.native import explanation
 from harness.checks.native.environment import Environment, Library
 from harness.checks.native.selection import survey
 from harness.model.errors import HarnessError
-from harness.model.report import Problem
+from harness.model.report import Finding
 from harness.targets.answers import ImportResult
 from harness.targets.channel import ChannelLost
 
@@ -28,7 +28,7 @@ _SECONDS = 60
 
 def causes(
     runtime: Runtime, broken: Sequence[ImportResult], has_gpu: bool
-) -> Mapping[str, Sequence[tuple[Fault, Problem]]]:
+) -> Mapping[str, Sequence[tuple[Fault, Finding]]]:
     """By module. This only adds to a failure, so what it cannot find out, it leaves out."""
     suspects = [result for result in broken if re.search("|".join(_SYMPTOMS.values()), "\n".join(result.errors))]
     try:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from harness.model.report import Problem
+from harness.model.report import Finding
 from harness.model.units import shortened
 
 _TORCH = "lock the release of it that was built for this torch, or rebuild it with --no-build-isolation"
@@ -18,7 +18,7 @@ _SIGNS = {
 TELLING = "|".join(_SIGNS)
 
 
-def problems(lines: Sequence[tuple[str, str]]) -> Iterator[Problem]:
+def problems(lines: Sequence[tuple[str, str]]) -> Iterator[Finding]:
     """`lines` were printed, each while the module beside it was loading."""
     told = set()
     for module, line in lines:
@@ -26,7 +26,9 @@ def problems(lines: Sequence[tuple[str, str]]) -> Iterator[Problem]:
             if re.search(pattern, line):
                 if (module, other) not in told:
                     told.add((module, other))
-                    yield Problem(
+                    yield Finding(
+                        code="imports.abi-mismatch",
+                        subject=module,
                         summary=f"{module} loads, but warns of an extension that is built for {other}",
                         expected="every extension loads: without it, the package is slow or fails at first use",
                         found=shortened(line.strip(), 500),

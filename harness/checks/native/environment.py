@@ -24,6 +24,7 @@ class Library:
     is_extension: bool = False
     for_another_python: bool = False
     family: str | None = None  # if the package ships other builds of it
+    is_tagged: bool = False  # named like an extension module of this Python, as torch's operator libraries are
 
     @property
     def owner(self) -> str:
@@ -82,16 +83,14 @@ def survey(process: Process) -> Environment:
 
 def _classified(binary: Binary, shown: str, package: Package, process: Process) -> Library:
     can_be_imported = all(part.isidentifier() for part in [*shown.split("/")[:-1], module_of(shown)])
-    if binary.name == f"{module_of(shown)}.so":
-        is_module = binary.elf.has_symbol if binary.elf else not binary.name.startswith("lib")
-    else:
-        is_module = binary.name.endswith(tuple(s for s in process.interpreter.suffixes if s != ".so"))
-    if can_be_imported and not is_module and _TAGGED.search(binary.name):
+    is_bare = binary.name == f"{module_of(shown)}.so"
+    is_named = is_bare or binary.name.endswith(tuple(s for s in process.interpreter.suffixes if s != ".so"))
+    is_module = is_named and (binary.elf.has_symbol if binary.elf else not (is_bare and binary.name.startswith("lib")))
+    if can_be_imported and not is_named and _TAGGED.search(binary.name):
         is_foreign = binary.elf is not None and binary.elf.machine != process.loader.machine
         return Library(binary, shown, package, is_extension=is_foreign, for_another_python=True)
-    return Library(
-        binary, shown, package, is_extension=(can_be_imported and is_module) or libraries.is_essential(shown)
-    )
+    is_extension = (can_be_imported and is_module) or libraries.is_essential(shown)
+    return Library(binary, shown, package, is_extension, is_tagged=can_be_imported and is_named and not is_bare)
 
 
 def _worth_judging(found: Sequence[Library]) -> Iterator[Library]:

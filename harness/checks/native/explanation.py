@@ -7,12 +7,19 @@ from contextlib import suppress
 from harness.binaries.loader import Binary, Fault
 from harness.checks import libraries
 from harness.checks.native.environment import Environment
-from harness.model.report import Problem
+from harness.model.report import Finding
 from harness.model.units import listing
 from harness.targets.channel import Unanswered
 from harness.targets.queries import Locate
 
 _TOOLCHAIN = ("GLIBC_", "GLIBCXX_", "CXXABI_", "GCC_", "GOMP_", "OMP_", "GFORTRAN_")
+_CODES = {
+    "missing": "elf.missing-library",
+    "version": "elf.symbol-version",
+    "stack": "elf.executable-stack",
+    "machine": "elf.wrong-machine",
+    "damaged": "elf.damaged",
+}
 LET_THE_DRIVER_IN = "let the driver in: NVIDIA_DRIVER_CAPABILITIES must have `compute` (or `video`, for codecs)"
 
 
@@ -32,7 +39,7 @@ def route(found: Environment, fault: Fault) -> str:
     return " → ".join([found.library(root).shown, *(binary.name for binary in rest), *filter(None, [fault.name])])
 
 
-def explain(found: Environment, fault: Fault) -> Problem:
+def explain(found: Environment, fault: Fault) -> Finding:
     shown, binary = found.library(fault.chain[0]).shown, fault.chain[0]
     how = route(found, fault) if len(fault.chain) > 1 else ""
     machine = found.process.loader.machine
@@ -52,7 +59,14 @@ def explain(found: Environment, fault: Fault) -> Problem:
         fix = "build or install it for the image's platform: look for a --platform or --python-platform that differs"
     else:
         says, expected, fix = binary.damage or "is not a shared library", "a whole library", _mend(binary)
-    return Problem(summary=f"{shown} {says}", expected=expected, found=how or f"{binary.path} {says}", fix=fix)
+    return Finding(
+        code=_CODES[fault.kind],
+        subject=found.library(fault.chain[-1]).owner,
+        summary=f"{shown} {says}",
+        expected=expected,
+        found=how or f"{binary.path} {says}",
+        fix=fix,
+    )
 
 
 def _mend(binary: Binary) -> str:

@@ -91,8 +91,8 @@ class NativeFiles:
 
 
 def _facts(path: str, read: elf.Read, size: int) -> elf.Elf | str:
-    # Only its entry point tells an extension module with no tag in its name from a plugin.
-    symbol = f"PyInit_{module_of(path)}" if posixpath.basename(path) == f"{module_of(path)}.so" else None
+    # Only its entry point tells an extension module from a plugin.
+    symbol = f"PyInit_{module_of(path)}" if path.endswith(".so") else None
     try:
         return elf.parse(read, size, symbol)
     except elf.Malformed as error:

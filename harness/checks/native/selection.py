@@ -9,7 +9,7 @@ from packaging.utils import canonicalize_name
 from harness.checks import libraries
 from harness.checks.base import Outcome
 from harness.checks.code import CodeCheck, Runtime
-from harness.checks.imports.auto import INSTALLERS
+from harness.checks.installed import INSTALLERS
 from harness.checks.native import environment, process
 from harness.checks.native.environment import Environment, Library
 from harness.checks.native.files import NativeFiles
@@ -45,11 +45,15 @@ class NativeCheck(CodeCheck):
     def names_libraries(self) -> bool:
         return bool(self.paths or self.packages)
 
+    def is_vital(self, library: Library) -> bool:
+        """Where no library is named: whether its package is of little use without it."""
+        return library.is_extension
+
     def choose(self, found: Environment) -> list[Chosen]:
         chosen: dict[Library, Chosen] = {}
         named = [library for name in self.packages for library in _of_package(found, name)]
         for library in named if self.names_libraries else found.libraries:
-            is_wanted = self.names_libraries or library.is_extension
+            is_wanted = self.names_libraries or self.is_vital(library)
             chosen[library] = Chosen(library, is_wanted and not libraries.is_optional(library.shown))
         by_path = {library.binary: library for pattern in self.paths for library in _at_path(found, pattern)}
         chosen.update({library: Chosen(library, True, by_path=True) for library in by_path.values()})
@@ -85,9 +89,17 @@ def _of_package(found: Environment, name: str) -> list[Library]:
     near = did_you_mean(wanted, sorted({library.owner for library in found.libraries})[:200])
     if any(package.name == wanted for package in found.packages):
         fix = f"lock a build of it that has native code, or name the package that does; {near}"
-        raise ImageFault(f"{name} has no native library", f"native libraries in {name}", fix)
+        raise ImageFault(
+            f"{name} has no native library", f"native libraries in {name}", fix, code="elf.no-library", subject=name
+        )
     fix = f"lock it, or mend `packages`, which takes the names of distributions; {near}"
-    raise ImageFault(f"{name} is not installed for {found.process.interpreter.executable}", f"{name} installed", fix)
+    raise ImageFault(
+        f"{name} is not installed for {found.process.interpreter.executable}",
+        f"{name} installed",
+        fix,
+        code="elf.no-library",
+        subject=name,
+    )
 
 
 def _at_path(found: Environment, pattern: str) -> Iterator[Library]:
@@ -101,10 +113,18 @@ def _at_path(found: Environment, pattern: str) -> Iterator[Library]:
                 raise
             user = files.session.identity.name
             fix = "let the image's user read it: COPY --chown, or chmod a+rX"
-            raise ImageFault(f"{user} cannot look for {pattern}: {error.cause}", "readable libraries", fix) from None
+            raise ImageFault(
+                f"{user} cannot look for {pattern}: {error.cause}",
+                "readable libraries",
+                fix,
+                code="elf.no-library",
+                subject=pattern,
+            ) from None
         if binaries := files.fetch(paths):
             found.process.warm(binaries)
             yield from map(found.library, binaries)
             return
     fix = "ship the library, or mend the path: it is absolute, or relative to site-packages or the venv"
-    raise ImageFault(f"`paths` {pattern} matches no native file", "at least one library", fix)
+    raise ImageFault(
+        f"`paths` {pattern} matches no native file", "at least one library", fix, code="elf.no-library", subject=pattern
+    )

@@ -31,7 +31,13 @@ class Attempt:
             if error.fault != "denied":
                 raise
             user, fix = self.session.identity.name, "COPY --chown the whole cache to this user"
-            raise ImageFault(f"{user} cannot read the new venv: {error.cause}", "readable files", fix) from None
+            raise ImageFault(
+                f"{user} cannot read the new venv: {error.cause}",
+                "readable files",
+                fix,
+                code="uv-sync.venv",
+                subject=self.sync.project,
+            ) from None
 
     def discard(self, timeout: float) -> None:
         if self.session.alive:

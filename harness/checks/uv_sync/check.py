@@ -12,7 +12,7 @@ from typing import Annotated, Any, ClassVar, Self
 from pydantic import Field, model_validator
 
 from harness.checks import project
-from harness.checks.base import Check, Context, Outcome, Venv, failed, judged
+from harness.checks.base import Check, Context, Outcome, Venv, failed, judged, warned
 from harness.checks.uv_sync import contents, linking, places, postmortem
 from harness.checks.uv_sync.attempt import Attempt, attempt
 from harness.checks.uv_sync.diagnosis import too_slow
@@ -22,7 +22,7 @@ from harness.checks.uv_sync.measurement import Measured, Verify
 from harness.checks.uv_sync.trials import MODES, Comparison, LinkMode, Series, Trial
 from harness.checks.uv_sync.waste import DONE, Waste
 from harness.model.errors import HarnessError
-from harness.model.report import Problem, Status
+from harness.model.report import Finding, Status
 from harness.model.spec import HostPath, ImagePath, Many, Size, Text, Variables
 from harness.model.units import count, format_size, listing
 from harness.targets.protocol import Purpose, Session
@@ -37,6 +37,7 @@ class UvSyncCheck(Check):
     kind: str = "uv-sync"
     project: ImagePath | None = None
     project_from: HostPath | None = None
+    package: Text | None = None
     extras: Many[Text] = ()
     groups: Many[Text] = ()
     dev: bool = False
@@ -74,14 +75,15 @@ class UvSyncCheck(Check):
         session = context.session
         folder = self._folder(session)
         if problems := list(places.absent_files(session, folder)):
-            return failed(*problems, rerun=session.reproduce(["ls", "-la", folder], {}))
+            not_run = Outcome(Status.SKIPPED, "the sync did not run")
+            return failed(*problems, rerun=session.reproduce(["ls", "-la", folder], {}), unchecked=not_run)
         sync = self.invocation(session, folder)
         tried = attempt(session, sync, self.limit, self.allow_build)
         ran, log = tried.ran, tried.log
         warm = shlex.join(["uv", "sync", "--frozen", "--no-install-project", *self._selection()])
         failure = postmortem.examine(tried, warm, self.extras, self.allow_build, context.search_roots)
         if ran.timed_out:
-            outcome = failed(too_slow(log, self.limit))
+            outcome = failed(too_slow(folder, log, self.limit))
         elif not ran.succeeded or failure.built:
             ran.blame_the_runner("the sync")
             outcome = failed(*failure.problems())
@@ -131,7 +133,8 @@ class UvSyncCheck(Check):
         return (*self.groups, "dev") if self.dev else self.groups
 
     def _selection(self) -> list[str]:
-        options = [word for extra in self.extras for word in ("--extra", extra)]
+        options = ["--package", self.package] if self.package else []
+        options += [word for extra in self.extras for word in ("--extra", extra)]
         options += [word for group in self.groups for word in ("--group", group)]
         options.append("--dev" if "dev" in self._groups else "--no-dev")  # either outranks the image's UV_NO_DEV
         options += [] if self.default_groups else ["--no-default-groups"]
@@ -143,7 +146,9 @@ class UvSyncCheck(Check):
         session, sync = tried.session, tried.sync
         inputs = contents.Inputs.of(session, sync)
         with ThreadPoolExecutor(1) as beside:  # the lock is parsed here while the venv is walked there
-            selecting = beside.submit(inputs.select, self.extras, self._groups, self.default_groups, self.leave_out)
+            selecting = beside.submit(
+                inputs.select, self.extras, self._groups, self.default_groups, self.leave_out, self.package
+            )
             measured = tried.measure(self.limit, self.verify, self.verify_exclude)
         selection, env = selecting.result(), inputs.env
         problems = [
@@ -157,19 +162,27 @@ class UvSyncCheck(Check):
             return Outcome(Status.SKIPPED, summary, facts=facts, hint=hint)
         how = linking.decide(measured, session.is_container)
         facts |= {"link": how.link, "bytes_written": how.bytes_written}
-        if problems:
-            return failed(*problems, facts=facts)
-        waste = Waste(how, measured, tried.cache_dir, self.link_mode or env.get("UV_LINK_MODE"), tried.log.warnings)
         venv = Venv(sync.venv, sync.shell_command(session))
+        if problems:
+            return failed(*problems, facts=facts, venv=venv, unchecked=self._ungated())
+        waste = Waste(how, measured, tried.cache_dir, self.link_mode or env.get("UV_LINK_MODE"), tried.log.warnings)
         outcome = judged(list(waste.problems(self.expect_link, self.max_written)), self._summary(tried, waste))
         outcome = replace(outcome, facts=facts, venv=venv, hint=None if outcome.problems else self._advice(waste))
         if not outcome.problems and (wasted := waste.unasked(self.warn_wasted)):
-            outcome = replace(failed(wasted, facts=facts, venv=venv), status=Status.WARNED)
-        gates = [key for key in ("expect_link", "max_written") if getattr(self, key) not in (None, ())]
-        if gates and how.link is None:
-            problem = waste.unanswered(gates)
+            outcome = warned(wasted, facts=facts, venv=venv)
+        if self._gates and how.link is None:
+            problem = waste.unanswered(self._gates)
             return Outcome(Status.ERROR, problem.summary, [problem], facts)
         return self._with_comparison(context, self._with_repeats(context, outcome, Trial(tried.ran.seconds, how)))
+
+    @property
+    def _gates(self) -> list[str]:
+        return [key for key in ("expect_link", "max_written") if getattr(self, key) not in (None, ())]
+
+    def _ungated(self) -> Outcome | None:
+        """For a venv that is not whole, whose cost is not judged."""
+        left = [*self._gates, *(["repeat"] if self.repeat > 1 else [])]
+        return Outcome(Status.SKIPPED, f"{listing(f'`{key}`' for key in left)} was not judged") if left else None
 
     def _summary(self, tried: Attempt, waste: Waste) -> str:
         link, written = waste.linking.link, waste.linking.bytes_written
@@ -192,13 +205,15 @@ class UvSyncCheck(Check):
             return outcome
         series = Series([first, *(self._trial(context, self.link_mode) for _ in range(self.repeat - 1))])
         if series.failure:
-            problem = Problem(
+            problem = Finding(
+                code="uv-sync.not-repeatable",
+                subject=self.id,
                 summary=f"the sync passed once, and then failed: {series.failure}",
                 expected=f"{self.repeat} syncs that all pass",
                 found=series.failure,
                 fix="look for what one sync changes for the next: a cache or a project on a shared mount",
             )
-            return failed(*outcome.problems, problem, facts=outcome.facts)
+            return failed(*outcome.problems, problem, facts=outcome.facts, venv=outcome.venv)
         summary = f"{outcome.summary}; median of {self.repeat}: {series.timing}"
         facts = {**outcome.facts, "seconds": series.time_facts()}
         return replace(outcome, summary=summary, facts=facts, work_seconds=series.median)

@@ -8,6 +8,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from harness.checks import project
+from harness.checks.code import PRINT_MARKERS
 from harness.checks.uv_sync.diagnosis import rewarm
 from harness.checks.uv_sync.invocation import Invocation
 from harness.checks.uv_sync.log import Packages
@@ -16,24 +17,11 @@ from harness.lock.errors import MAX_BYTES, Unreadable
 from harness.lock.lockfile import Lock, Package, parse_lock
 from harness.lock.selection import Request, Selection, default_groups, select
 from harness.model.errors import HarnessError
-from harness.model.report import Problem
+from harness.model.report import Finding
 from harness.model.units import count, last_lines, listing
 from harness.targets.protocol import Session
 from harness.targets.queries import Run, as_env
 
-# As `platform` would say, without the time that importing it takes. uv compares release numbers only.
-_MARKERS = """
-import os, sys
-system, python = os.uname(), sys.implementation
-for pair in dict(
-    os_name=os.name, sys_platform=sys.platform, platform_system=system.sysname, platform_machine=system.machine,
-    platform_release=system.release, platform_version=system.version, implementation_name=python.name,
-    implementation_version="%d.%d.%d" % python.version[:3], python_version="%d.%d" % sys.version_info[:2],
-    python_full_version="%d.%d.%d" % sys.version_info[:3],
-    platform_python_implementation=dict(cpython="CPython", pypy="PyPy", graalpy="GraalVM").get(python.name, ""),
-).items():
-    print("%s=%s" % pair)
-"""
 # Only newer releases of uv obey these, so what they would leave out may be there or not.
 _NARROW_GROUPS = ("UV_NO_GROUP", "UV_NO_DEFAULT_GROUPS")
 _NARROW_LOCAL = ("UV_NO_INSTALL_LOCAL", "UV_NO_INSTALL_WORKSPACE")
@@ -63,11 +51,13 @@ class Inputs:
         return cls(lock, pyproject, _markers(session, sync), sync.environment(session))
 
     def select(
-        self, extras: Sequence[str], groups: Sequence[str], defaults: bool, leave_out: Sequence[str]
+        self, extras: Sequence[str], groups: Sequence[str], defaults: bool, leave_out: Sequence[str], member: str | None
     ) -> Selection:
         try:
             lock = parse_lock(self.lock)
-            by_default = default_groups(self.pyproject, lock) - {"dev"} if defaults else frozenset()
+            if found := next((p for p in lock.members if p.name == canonicalize_name(member or "")), None):
+                lock = lock.rooted_at(found)
+            by_default = default_groups(self.pyproject, lock) - {"dev"} if defaults and not found else frozenset()
         except Unreadable as error:
             raise HarnessError(f"could not tell what the lock selects: {error}", "please report the lock") from None
         named = set(map(canonicalize_name, groups))
@@ -81,7 +71,7 @@ class Inputs:
 
 
 def _markers(session: Session, sync: Invocation) -> dict[str, str]:
-    ran = session.ask(Run((f"{sync.venv}/bin/python", "-I", "-S", "-B", "-c", _MARKERS), as_env(sync.variables)))
+    ran = session.ask(Run((f"{sync.venv}/bin/python", "-I", "-S", "-B", "-c", PRINT_MARKERS), as_env(sync.variables)))
     if not ran.succeeded:
         ran.blame_the_runner("the venv's Python")
         message = f"could not tell what the lock selects: the new venv's Python ended with {ran.ending}"
@@ -89,7 +79,7 @@ def _markers(session: Session, sync: Invocation) -> dict[str, str]:
     return dict(line.partition("=")[::2] for line in ran.stdout.text.splitlines()[:20])
 
 
-def against_lock(selection: Selection, installed: Packages, env: Mapping[str, str | None]) -> Iterator[Problem]:
+def against_lock(selection: Selection, installed: Packages, env: Mapping[str, str | None]) -> Iterator[Finding]:
     absent = [f"{p.name} {p.version or ''}".strip() for p in selection.certain if p.name not in installed]
     locked: dict[str, list[Package]] = {}
     for package in selection.possible:
@@ -104,7 +94,9 @@ def against_lock(selection: Selection, installed: Packages, env: Mapping[str, st
         found = "; ".join(f"{label}: {listing(names)}" for label, names in parts.items() if names)
         narrowing = [name for name in (*_NARROW_GROUPS, "UV_NO_DEV") if env.get(name)]
         suspect = f"unset {listing(narrowing)} in the image" if narrowing else "check that `uv` is not a wrapper"
-        yield Problem(
+        yield Finding(
+            code="uv-sync.wrong-packages",
+            subject=[*absent, *stray][0].partition(" ")[0],
             summary=f"uv installed {count(len(installed), 'package')} where the lock selects "
             f"{len(selection.certain)} ({found})",
             expected=f"the {count(len(selection.certain), 'package')} that the lock selects for this platform",
@@ -123,10 +115,12 @@ def is_version(package: Package, version: str) -> bool:
         return True  # old tools mangled the version in the folder's name
 
 
-def against_records(verified: Verified | None) -> Iterator[Problem]:
+def against_records(verified: Verified | None) -> Iterator[Finding]:
     for wheel in verified.damaged if verified else ():
         more = f" (and {wheel.count - 1} more)" if wheel.count > 1 else ""
-        yield Problem(
+        yield Finding(
+            code="uv-sync.damaged-wheel",
+            subject=wheel.name,
             summary=f"the cached wheel of {wheel.name} is damaged: {_described(wheel.sample[0])}{more}",
             expected="every file as the wheel's RECORD lists it",
             found="; ".join(map(_described, wheel.sample)),

@@ -8,7 +8,7 @@ from packaging.utils import canonicalize_name
 
 from harness.checks.uv_sync.formats import Mismatch
 from harness.checks.uv_sync.log import Packages, SyncLog
-from harness.model.report import Problem
+from harness.model.report import Finding
 from harness.model.units import count, format_duration, last_lines, listing, shortened
 
 _BROKEN_WHEEL = re.compile(r"Failed to install: `?([\w.]{1,200})-.*\n.*(?:RECORD|dist-info|wheel is invalid)")
@@ -20,6 +20,7 @@ def rewarm(name: str) -> str:
 
 @dataclass(frozen=True)
 class Failure:
+    project: str
     log: SyncLog
     ending: str
     user: str
@@ -32,12 +33,18 @@ class Failure:
     other_caches: Callable[[], Sequence[str]]
     pythons: Callable[[], Sequence[str]]
 
-    def problems(self) -> Iterator[Problem]:
+    def problems(self) -> Iterator[Finding]:
         if self.foreign:
             yield self._another_format(self.foreign)
             return
+        lacking = {**self.missing, **self.built}
+        if said := [line for line in self.log.undecodable if not lacking or any(name in line for name in lacking)]:
+            yield self._undecodable(said)
+            return
         if built := self.built:
-            yield Problem(
+            yield Finding(
+                code="uv-sync.would-build",
+                subject=next(iter(built)),
                 summary=f"{listing(self._named(built))} would be built from source",
                 expected="a wheel in the cache for every package",
                 found="uv began to build it, and was stopped",
@@ -56,16 +63,30 @@ class Failure:
 
         return [named(name, version) for name, version in packages.items()]
 
-    def _another_format(self, foreign: Mismatch) -> Problem:
+    def _another_format(self, foreign: Mismatch) -> Finding:
         lacking = self._named({**self.missing, **self.built})
-        return Problem(
+        return Finding(
+            code="uv-sync.cache-format",
+            subject=str(self.cache_dir),
             summary=f"the cache was written by another release of uv, and uv {self.log.uv} cannot read it",
             expected=f"a cache in this uv's format: {self.cache_dir}/{foreign.read}",
             found=f"{self.cache_dir}/{foreign.written}, so uv does not find {listing(lacking)}",
             fix="pin one version of uv: warm the cache with the binary that the final stage ships",
         )
 
-    def _missing_packages(self) -> Problem:
+    def _undecodable(self, said: Sequence[str]) -> Finding:
+        """A newer uv may change what an entry holds, and keep the bucket's name."""
+        return Finding(
+            code="uv-sync.cache-format",
+            subject=str(self.cache_dir),
+            summary=f'uv {self.log.uv} cannot read the cache ("cache deserialization failed"): '
+            "a newer release of uv wrote it, or it is damaged",
+            expected=f"entries in {self.cache_dir} that this uv can read",
+            found="\n".join(said[:3]),
+            fix="pin one version of uv: warm the cache with the binary that the final stage ships",
+        )
+
+    def _missing_packages(self) -> Finding:
         missing, total = self.missing, len(self.log.selected)
         fix = f"warm the cache with the same flags: {self.warm_command}"
         if len(missing) == total:
@@ -74,14 +95,16 @@ class Failure:
                 fix = (
                     f"there is a uv cache at {listing(others, 3)}: set ENV UV_CACHE_DIR={others[0]} in the final stage"
                 )
-        return Problem(
+        return Finding(
+            code="uv-sync.missing-package",
+            subject=next(iter(missing)),
             summary=f"the cache is missing {len(missing)} of {count(total, 'locked package')}: {listing(missing, 6)}",
             expected=f"all {total} in {self.cache_dir}, for Python {self.log.python}",
             found="missing " + ", ".join(self._named(missing)),
             fix=fix,
         )
 
-    def _other(self) -> Problem:
+    def _other(self) -> Finding:
         message, found = self.log.message, last_lines(self.log.message) or self.ending
         summary, fix = (
             f"uv sync failed with {self.ending}",
@@ -106,7 +129,9 @@ class Failure:
             summary = f"uv sync failed: {self.log.error}"
             if "incompatible with the declared conflicts" in message:
                 fix = "give each side of the conflict a `uv-sync` check of its own"
-        return Problem(
+        return Finding(
+            code="uv-sync.failed",
+            subject=self.project,
             summary=summary,
             expected="a sync from the cache alone",
             found=found,
@@ -114,8 +139,10 @@ class Failure:
         )
 
 
-def too_slow(log: SyncLog, limit: float) -> Problem:
-    return Problem(
+def too_slow(project: str, log: SyncLog, limit: float) -> Finding:
+    return Finding(
+        code="uv-sync.timeout",
+        subject=project,
         summary=f"uv sync timed out after {format_duration(limit)}",
         expected=f"an end within {format_duration(limit)}",
         found=last_lines(log.message) or "still running",

@@ -22,6 +22,8 @@ def find_uv(session: Session, given: str | None, variables: Mapping[str, str | N
         f"there is no {given or 'uv on PATH'} that {session.identity.name} can run",
         "the image's own uv",
         "COPY uv to /usr/local/bin/uv in the final stage, or name it with `uv`",
+        code="uv-sync.no-uv",
+        subject=given or "uv",
     )
 
 

@@ -18,6 +18,7 @@ _UNFETCHED = re.compile(rf"Failed to (?:download and build|download|build|fetch 
 _OFFLINE = re.compile(
     r"[Nn]etwork connectivity is disabled|offline|wasn't found in the cache|Remote Git fetches|Git operation failed"
 )
+_UNDECODABLE = re.compile(r"(?i)cache deserialization failed|failed to deserialize cache")
 _NOISE = ("DEBUG ", "TRACE ", "INFO ", "WARN ", " + ", "Using ", "Creating virtual environment")
 
 Packages = dict[str, str]  # version by name; empty where uv gives none
@@ -33,6 +34,7 @@ class SyncLog:
     python: str | None
     warnings: tuple[str, ...]
     message: str  # what uv would have printed without --verbose, less its progress
+    undecodable: tuple[str, ...] = ()  # what uv said of each cache entry that it could not read
 
     @property
     def selected(self) -> Packages:
@@ -73,6 +75,7 @@ def parse(text: str) -> SyncLog:
         python[1] if python else None,
         tuple(line.removeprefix("warning: ")[:500] for line in lines if line.startswith("warning: "))[:20],
         "\n".join(line for line in lines if not line.startswith(_NOISE)),
+        tuple(shortened(line.removeprefix("WARN ")) for line in lines if _UNDECODABLE.search(line[:2000]))[:200],
     )
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from harness.checks import presence, project
 from harness.lock.errors import MAX_BYTES
 from harness.model.errors import ImageFault, InputError
-from harness.model.report import Problem
+from harness.model.report import Finding
 from harness.targets.channel import Unanswered
 from harness.targets.protocol import Session
 from harness.targets.queries import Access, Claim, Entries, Scratch, Write
@@ -18,7 +18,11 @@ def new_venv(session: Session, path: str | None) -> str:
     if not session.ask(Claim(path)):
         fix = "name a `venv` path that does not exist yet, or leave the key out"
         raise ImageFault(
-            f"{path} already exists, and a sync into an old venv proves nothing about the cache", "a new venv", fix
+            f"{path} already exists, and a sync into an old venv proves nothing about the cache",
+            "a new venv",
+            fix,
+            code="uv-sync.venv",
+            subject=path,
         )
     return path
 
@@ -45,10 +49,16 @@ def _scratch(session: Session) -> str:
         if error.fault != "denied":
             raise
         fix = "keep /tmp writable; with `container.read_only`, mount a tmpfs there"
-        raise ImageFault(f"{session.identity.name} has {error.cause}", "a place for a new venv", fix) from None
+        raise ImageFault(
+            f"{session.identity.name} has {error.cause}",
+            "a place for a new venv",
+            fix,
+            code="uv-sync.venv",
+            subject=session.identity.name,
+        ) from None
 
 
-def absent_files(session: Session, folder: str) -> Iterator[Problem]:
+def absent_files(session: Session, folder: str) -> Iterator[Finding]:
     """uv would look in the folders above, and might sync another project."""
     for path in (project.path_in(folder, name) for name in project.FILES):
         rights = session.ask(Access(path)).get(path)
@@ -59,7 +69,9 @@ def absent_files(session: Session, folder: str) -> Iterator[Problem]:
             yield presence.missing(session, path)
         else:
             user, entry = session.identity.name, entries[0]
-            yield Problem(
+            yield Finding(
+                code="file.permissions",
+                subject=path,
                 summary=f"{path} is not readable by {user}",
                 expected=f"readable by {user}",
                 found=f"owner {entry.owner or entry.uid}, mode {entry.mode:04o}",

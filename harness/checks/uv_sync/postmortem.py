@@ -56,6 +56,7 @@ def examine(
         formats.mismatch(session, sync, tried.cache_dir, tried.buckets, names) if names and tried.cache_dir else None
     )
     return Failure(
+        sync.project,
         log,
         tried.ran.ending,
         session.identity.name,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from harness.checks.uv_sync.linking import WASTEFUL, Link, Linking
 from harness.checks.uv_sync.measurement import Measured, Mount
-from harness.model.report import Problem
+from harness.model.report import Finding
 from harness.model.units import format_size
 
 SYMLINK_CATCH = "a symlinked venv dies with its cache, and code that resolves its own path lands in the cache"
@@ -28,13 +28,15 @@ class Waste:
     asked: str | None  # the mode, where the check or the environment names one
     warnings: Sequence[str]
 
-    def problems(self, expected: Sequence[Link], most: int | None) -> Iterator[Problem]:
+    def problems(self, expected: Sequence[Link], most: int | None) -> Iterator[Finding]:
         link, written = self.linking.link, self.linking.bytes_written
         if link is None or written is None:
             return
         if expected and link not in expected:
             cause, fix = self._explained(expected[0])
-            yield Problem(
+            yield Finding(
+                code="uv-sync.link-mode",
+                subject=str(self.cache_dir),
                 summary=f"the files were {DONE[link]}, not {' or '.join(DONE[wanted] for wanted in expected)}",
                 expected=f"link {' or '.join(expected)}",
                 found=f"{link}, {format_size(written)} written: {cause}",
@@ -42,14 +44,16 @@ class Waste:
             )
         if most is not None and written > most:
             cause, fix = self._explained(None) if link in WASTEFUL else self._other_writes()
-            yield Problem(
+            yield Finding(
+                code="uv-sync.too-much-written",
+                subject=str(self.cache_dir),
                 summary=f"the sync wrote {format_size(written)}, over its limit of {format_size(most)}",
                 expected=f"at most {format_size(most)} written",
                 found=f"{format_size(written)}, by {link}: {cause}",
                 fix=fix,
             )
 
-    def unasked(self, most: int | None) -> Problem | None:
+    def unasked(self, most: int | None) -> Finding | None:
         """Copies that the link mode did not ask for, past this size."""
         link, written = self.linking.link, self.linking.bytes_written or 0
         is_meant = self.asked == "copy" or (link == "copy" and not self._fell_back)
@@ -57,10 +61,19 @@ class Waste:
             return None
         cause, fix = self._explained(None)
         summary = f"the sync works, but {DONE[link]} {format_size(written)} that it could have linked"
-        return Problem(summary=summary, expected="links into the cache", found=cause, fix=fix)
+        return Finding(
+            code="uv-sync.copies",
+            subject=str(self.cache_dir),
+            summary=summary,
+            expected="links into the cache",
+            found=cause,
+            fix=fix,
+        )
 
-    def unanswered(self, gates: Sequence[str]) -> Problem:
-        return Problem(
+    def unanswered(self, gates: Sequence[str]) -> Finding:
+        return Finding(
+            code="run.could-not-tell",
+            subject=gates[0],
             summary=f"could not tell whether {' and '.join(f'`{gate}`' for gate in gates)} held",
             found=self.linking.unknown_because,
             fix="run it where the cache is in the image, or on ext4, XFS, btrfs, tmpfs or the kernel's overlayfs",

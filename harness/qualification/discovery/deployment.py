@@ -1,27 +1,23 @@
 """The checks of how an image starts and what it asks of its deployment. Only what is certain fails."""
 
 import posixpath
-import re
 from collections.abc import Iterator, Sequence
 
 from harness.checks.base import Check
 from harness.checks.credentials.check import CredentialsCheck
 from harness.checks.deployment.device_groups import DeviceGroupsCheck
 from harness.checks.deployment.restricted import RestrictedCheck
-from harness.checks.deployment.shm import ShmCheck
 from harness.checks.deployment.user import UserCheck
 from harness.checks.entrypoint import words
 from harness.checks.entrypoint.check import EntrypointCheck
 from harness.checks.imports.check import ImportsCheck
 from harness.model.image import ImageConfig
-from harness.model.report import Accelerator, Problem
+from harness.model.report import Accelerator, Finding
 from harness.qualification.discovery.environments import Environment
 from harness.qualification.discovery.workloads import Workload
 from harness.targets.answers import FoundProject, Identity
 from harness.targets.protocol import Session
 from harness.targets.queries import Which
-
-_USES_SHARED_MEMORY = re.compile(r"torch|ray|vllm|nvidia-nccl(-cu\d+)?")
 
 
 def of_the_image(config: ImageConfig | None, identity: Identity, accelerator: Accelerator | None) -> Iterator[Check]:
@@ -43,13 +39,11 @@ def of_the_jobs(config: ImageConfig | None, workloads: Sequence[Workload], plann
         if python := workload.where.get("python"):
             name, needs = f"restricted{workload.suffix}", (imports[python],)
             yield RestrictedCheck(id=name, python=python, needs=needs, caches=False, severity="warning")
-    if any(_USES_SHARED_MEMORY.fullmatch(name) for workload in workloads for name in workload.packages):
-        yield ShmCheck(id="shm", severity="warning")
 
 
 def venv_off_path(
     config: ImageConfig, session: Session, environments: Sequence[Environment], projects: Sequence[FoundProject]
-) -> Problem | None:
+) -> Finding | None:
     """All packages are in venvs, and neither PATH, nor the command, nor `uv run` leads to one."""
     env = session.identity.env
     venvs = [found for found in environments if not found.is_a_tool(env)]
@@ -66,7 +60,9 @@ def venv_off_path(
         if not is_plain_shell or any(found.prefix in by_uv for found in venvs):  # a script may activate it
             return None
     folder, default = f"{venvs[0].prefix}/bin", session.ask(Which(("python", "python3")))
-    return Problem(
+    return Finding(
+        code="discovery.venv-off-path",
+        subject=folder,
         summary=f"{folder} is not on PATH, so `python` does not see its packages",
         expected=f"{folder} first on PATH",
         found=f"`python` is {default}" if default else "no `python` on PATH",

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from packaging.markers import default_environment
 
 from harness.checks.code import Runtime
-from harness.checks.imports.auto import DEBIANS_OWN, INSTALLERS
+from harness.checks.gpu_stack.builds import of_conda
+from harness.checks.installed import DEBIANS_OWN, INSTALLERS
 from harness.checks.uv_sync.contents import is_version
-from harness.lock.lockfile import Lock
+from harness.lock.lockfile import Lock, Package
 from harness.lock.selection import Request, select
 from harness.model.errors import ImageFault
 from harness.targets.answers import FoundSite
@@ -32,6 +33,12 @@ class Environment:
     def packages(self) -> dict[str, str]:
         return {name: v for site in self.sites for name, v in site.distributions.items() if name not in INSTALLERS}
 
+    @property
+    def conda_gpu_packages(self) -> frozenset[str]:
+        """Conda installs CUDA and ROCm as packages of its own, which no site lists."""
+        found = (package for site in self.sites for package in of_conda(site.conda))
+        return frozenset(package.name for package in found if not package.says_nothing_alone)
+
     def is_a_tool(self, env: Mapping[str, str]) -> bool:
         """Whether a stray tool's environment works says little about the image."""
         is_on_path = posixpath.dirname(self.python) in env.get("PATH", "").split(":")
@@ -43,6 +50,14 @@ class Environment:
         return (synced or any(site.is_venv for site in self.sites)) and self.holds(lock)
 
     def holds(self, lock: Lock) -> bool:
+        return self.holds_all_of(lock) or bool(self.members(lock))
+
+    def members(self, lock: Lock) -> list[Package]:
+        """Of a workspace, those that are installed here with all that they need."""
+        installed = [member for member in lock.members if member.name in self.packages]
+        return [member for member in installed if self.holds_all_of(lock.rooted_at(member), or_nothing=True)]
+
+    def holds_all_of(self, lock: Lock, or_nothing: bool = False) -> bool:
         """All that the project needs, at the locked versions; where it needs nothing, all of one extra."""
         held = {name: version for site in self.sites for name, version in site.distributions.items()}
         version = next((site.python_version for site in self.sites if site.python_version), "3")
@@ -53,7 +68,7 @@ class Environment:
             [package for package in select(lock, Request(markers, frozenset(extras))).certain if package not in local]
             for extras in ((), *([extra] for extra in lock.extras))
         )
-        return any(
+        return (or_nothing and not base) or any(
             wanted and all(package.name in held and is_version(package, held[package.name]) for package in wanted)
             for wanted in ([base] if base else with_extras)
         )

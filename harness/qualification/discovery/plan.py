@@ -2,21 +2,22 @@
 
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
-from harness.checks.base import Check, Outcome, failed
-from harness.checks.imports.auto import INSTALLERS
+from harness.checks.base import Check, Outcome, failed, finding_of
 from harness.checks.imports.check import ImportsCheck
+from harness.checks.installed import INSTALLERS
 from harness.checks.uv_lock import UvLockCheck
 from harness.checks.uv_sync.check import UvSyncCheck
-from harness.model.errors import ImageFault, WrongPlatform
-from harness.model.report import Accelerator, Problem, Status
+from harness.model.errors import ImageFault, InputError, WrongPlatform
+from harness.model.report import Accelerator, Finding, Status
 from harness.model.units import listing
 from harness.qualification.discovery import deployment, workloads
 from harness.qualification.discovery.environments import shipped
 from harness.qualification.discovery.projects import plan_project
 from harness.qualification.discovery.workloads import Workload
+from harness.scenario.order import Cycle, with_needs
 from harness.targets.answers import FoundProject, FoundSite, Surveyed
 from harness.targets.protocol import Purpose, Session, Target
 from harness.targets.queries import Access, Entries, Survey, Which
@@ -34,6 +35,25 @@ class Plan:
     notes: list[str] = field(default_factory=list)
     gaps: list[str] = field(default_factory=list)
     findings: dict[str, Outcome] = field(default_factory=dict)
+    nothing_to_prove: str | None = None  # the one of its gaps that a written check fills
+
+    def beside(self, own: Sequence[Check], taken: Collection[str]) -> "Plan":
+        """With a scenario's own checks. Each takes the place of what was discovered under its id."""
+        by_id = {check.id: check for check in own}
+        kept = [by_id.pop(check.id, check) for check in self.checks if check.id in by_id or check.id not in taken]
+        checks = (*kept, *by_id.values())
+        try:
+            with_needs(checks, [check.id for check in checks])
+        except Cycle as cycle:
+            raise InputError(f"with the discovered ones, {cycle}", "change `needs`, or the check's id") from None
+        replaced = [name for name in (*(check.id for check in self.checks), *self.findings) if name in taken]
+        return replace(
+            self,
+            checks=checks,
+            notes=[*self.notes, *([f"the scenario replaces the discovered {listing(replaced)}"] if replaced else [])],
+            gaps=[gap for gap in self.gaps if not own or gap != self.nothing_to_prove],
+            findings={name: outcome for name, outcome in self.findings.items() if name not in taken},
+        )
 
 
 def discover(target: Target, session: Session, accelerator: Accelerator | None) -> Plan:
@@ -53,7 +73,7 @@ def _without_python(session: Session) -> Plan:
     try:
         session.ask(Which(("python3",)))
     except WrongPlatform as fault:
-        problem = Problem(summary=fault.message, expected=fault.expected, found="exec format error", fix=fault.fix)
+        problem = finding_of(fault).model_copy(update={"found": "exec format error"})
         return Plan(summary="an image for another platform", findings={"platform": failed(problem)})
     except ImageFault:
         pass
@@ -66,14 +86,17 @@ def _without_python(session: Session) -> Plan:
         return Plan((UvSyncCheck(id="sync", project=folders[0]),), summary=f"project {folders[0]}, but no Python")
     for venv in folders_with("pyvenv.cfg"):
         for link in (entry for entry in session.ask(Entries(f"{venv}/bin/python")) if entry.dangling):
-            problem = Problem(
+            problem = Finding(
+                code="python.broken",
+                subject=link.path,
                 summary=f"{link.path} is a dangling link to {link.link}, and the image has no other Python",
                 expected="the interpreter that the venv was made with",
                 found="no such file",
                 fix="install Python in the final stage, or copy the builder's interpreter to the same path",
             )
             return Plan(summary=f"venv {venv}, but no Python", findings={"python": failed(problem)})
-    return Plan(summary="no Python and no uv project", gaps=["the image has no Python and no uv project"])
+    gap = "the image has no Python and no uv project"
+    return Plan(summary="no Python and no uv project", gaps=[gap], nothing_to_prove=gap)
 
 
 def _id_safe(text: str) -> str:
@@ -101,7 +124,9 @@ class _Planner:
             if environment.is_a_tool(self._session.identity.env):
                 self._add(ImportsCheck(python=environment.python, severity="warning"), f"imports-{place}")
             else:
-                self._add_workload(f"-{place}", frozenset(environment.packages), python=environment.python)
+                self._add_workload(
+                    f"-{place}", environment.conda_gpu_packages.union(environment.packages), python=environment.python
+                )
         for site in self._unseen[:_MOST]:
             self._add_unseen(site)
         if len(projects) > _MOST or len(self._environments) > _MOST:
@@ -112,7 +137,8 @@ class _Planner:
             plan.notes.append(f"could not look into {listing(survey.unreadable, 3)}")
         if not any(check.purpose is not Purpose.INSPECT and check.severity == "error" for check in plan.checks):
             found_what = "no uv cache to sync its project from" if projects else "no uv project"
-            plan.gaps.append(f"nothing to prove: there is {found_what} and no third-party package")
+            plan.nothing_to_prove = f"nothing to prove: there is {found_what} and no third-party package"
+            plan.gaps.append(plan.nothing_to_prove)
         self._add_gpu_checks(None if accelerator == "none" else accelerator)
         self._add_deployment_checks(projects)
         parts = (
@@ -164,7 +190,7 @@ class _Planner:
         planned = plan_project(self._target, self._session, path, self._survey.caches, self._environments)
         self._add(planned.lock, f"lock{suffix}")
         for sync in planned.syncs:
-            selected = "+".join((*sync.check.extras, *sync.check.groups))
+            selected = "+".join((*filter(None, [sync.check.package]), *sync.check.extras, *sync.check.groups))
             name = suffix + (f"-{selected}" if len(planned.syncs) > 1 else "")
             check_id = self._add(sync.check, f"sync{name}")
             if sync.packages is not None:
@@ -175,7 +201,9 @@ class _Planner:
 
     def _add_unseen(self, site: FoundSite) -> None:
         user, names = self._session.identity.name, sorted(site.distributions.keys() - INSTALLERS)
-        problem = Problem(
+        problem = Finding(
+            code="discovery.unseen-packages",
+            subject=site.path,
             summary=f"{listing(names)} in {site.path} cannot be imported by {user}",
             expected=f"a folder on the path of a Python {site.python_version} that {user} runs",
             found=f"{site.python} does not look there" if site.python else f"no Python {site.python_version}",
@@ -184,6 +212,6 @@ class _Planner:
         is_dead_venv = site.is_venv and all(found.python != site.python for found in self._environments)
         self._add_finding("unseen", problem, Status.FAILED if is_dead_venv else Status.WARNED)
 
-    def _add_finding(self, name: str, problem: Problem, status: Status) -> None:
+    def _add_finding(self, name: str, problem: Finding, status: Status) -> None:
         outcome = failed(problem, rerun=self._session.shell_command())
         self._plan.findings[self._unused(name)] = replace(outcome, status=status)

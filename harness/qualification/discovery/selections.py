@@ -1,14 +1,18 @@
 """Which extras and groups a cache was warmed for. uv is asked, in a container that is thrown away."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Literal, NamedTuple
 
+from harness.checks.gpu_stack import builds
 from harness.checks.uv_sync import inventory
 from harness.checks.uv_sync.check import UvSyncCheck
 from harness.lock.lockfile import Lock
 from harness.targets.protocol import Session
+
+_HARDWARE = re.compile(r"(?<![a-z])(cpu|gpu|xpu|tpu|cuda[\d._-]*|cu\d+|rocm[\d._-]*)(?![a-z])")
 
 
 class Option(NamedTuple):
@@ -74,7 +78,7 @@ def choose(lock: Lock, ask: Callable[[Sequence[Option]], Warmth | None]) -> Sele
         # An empty selection syncs on an empty cache. Judge the likeliest option, and let it fail.
         warm = [max(adding, key=lambda option: len(adding[option].cached))]
     return Selections(
-        _largest(warm, lock),
+        _largest({option: adding[option].selected - base.selected for option in warm}, lock),
         tuple(option for option in adding if option not in warm),
         {None: base.selected, **{option: adding[option].selected for option in warm}},
         anything_cached,
@@ -89,13 +93,26 @@ def _is_damaged(found: Warmth, explained: frozenset[str], lock: Lock, option: Op
     return 2 * len(there) >= len(own) if is_direct else 3 * len(there) >= 2 * len(own)
 
 
-def _largest(warm: Sequence[Option], lock: Lock) -> tuple[tuple[Option, ...], ...]:
-    """For each option in turn, a largest set around it that no conflict forbids."""
+def _are_alternatives(first: Option, second: Option, adds: Mapping[Option, frozenset[str]]) -> bool:
+    """Few projects declare that `cpu` and `cuda12` conflict, and no job syncs both."""
+    ours, theirs = (_HARDWARE.search(option.name) for option in (first, second))
+    if ours and theirs:
+        kinds = sorted(
+            re.sub(r"cuda|[._-]", lambda found: "cu" * (found[0] == "cuda"), each[0]) for each in (ours, theirs)
+        )
+        is_general = "gpu" in kinds and "cpu" not in kinds
+        return not (is_general or kinds[1].startswith(kinds[0]))
+    return builds.rivals(adds[first] - adds[second], adds[second] - adds[first])
+
+
+def _largest(warm: Mapping[Option, frozenset[str]], lock: Lock) -> tuple[tuple[Option, ...], ...]:
+    """For each option in turn, a largest set around it that holds no rivals. `warm` has the packages that each adds."""
     rivals = {
         frozenset(Option("extra", item.extra) if item.extra else Option("group", item.group) for item in pair)
         for conflict in lock.inputs.conflicts
         for pair in combinations(conflict, 2)
     }
+    rivals |= {frozenset(pair) for pair in combinations(warm, 2) if _are_alternatives(*pair, warm)}
     selections: list[tuple[Option, ...]] = []
     for first in warm:
         if not any(first in selection for selection in selections):

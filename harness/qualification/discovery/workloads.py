@@ -13,13 +13,14 @@ from harness.checks.gpu_arch.check import GpuArchCheck
 from harness.checks.gpu_stack.builds import has_a_framework
 from harness.checks.gpu_stack.check import GpuStackCheck
 from harness.checks.imports.check import ImportsCheck
+from harness.checks.packages.check import PackagesCheck
 from harness.model.report import Accelerator
 from harness.qualification import accelerator
 
 # The packages that show a framework's GPU build. torch has one name for all builds, so its company must tell.
 _GPU_FRAMEWORKS: dict[Framework, tuple[str, ...]] = {
-    "torch": ("torch", r"(pytorch-)?triton(-rocm)?|nvidia-cudnn(-cu\d+)?"),
-    "cupy": (r"cupy-(cuda|rocm).*|amd-cupy",),
+    "torch": ("torch", r"(pytorch-)?triton(-rocm)?|nvidia-cudnn(-cu\d+)?|pytorch-(cuda|gpu)|cudnn"),
+    "cupy": (r"cupy(-(cuda|rocm).*)?|amd-cupy",),
     "jax": ("jax", r"jax-(cuda|rocm)\d*-plugin"),
     "onnxruntime": (r"onnxruntime-(gpu|rocm|migraphx)",),
 }
@@ -54,7 +55,8 @@ def accelerator_of(workloads: Sequence[Workload], env: Mapping[str, str]) -> Acc
 
 
 def of_the_code(workload: Workload) -> Iterator[Check]:
-    yield ImportsCheck(id=f"imports{workload.suffix}", **workload.where)
+    yield PackagesCheck(id=f"packages{workload.suffix}", **workload.where)
+    yield ImportsCheck(id=f"imports{workload.suffix}", modules=("all",), **workload.where)
     yield ElfCheck(id=f"elf{workload.suffix}", **workload.where)
 
 

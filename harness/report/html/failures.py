@@ -1,23 +1,19 @@
 """What went wrong in a run, with enough to act on."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
-from harness.model.report import CheckResult, Problem, Report, Status
+from harness.model.report import CheckResult, Finding, Problem, Report
+from harness.model.units import count
 from harness.report import text
 from harness.report.html.logs import Logs
-from harness.report.html.markup import NOTHING, Html, fill, joined
+from harness.report.html.markup import NOTHING, Html, fill, joined, prose
 from harness.report.html.page import aside, badge, definitions, tone
 
-_WORST_FIRST = (Status.FAILED, Status.ERROR, Status.WARNED)
-_MOST_PROBLEMS = 10
-
-
-def troubled(report: Report) -> list[CheckResult]:
-    return [check for status in _WORST_FIRST for check in report.checks if check.status is status]
+_MOST_FOLDED = 50
 
 
 def cards(report: Report, logs: Logs, most: int) -> Html:
-    checks = troubled(report)
+    checks = text.troubled(report)
     shown = [_card(*each) for each in stories(report, checks[:most], logs)]
     return joined([*shown, the_rest(len(checks) - most, "report.json")], "\n")
 
@@ -34,12 +30,24 @@ def stories(
             log = logs.quoted(check.log, within)
         else:  # a build that fails is reported as a boot that did
             log = _log_of_last_step(report, logs, within) if check.kind == "boot" else NOTHING
-        yield check.status, check.id, check.summary, joined([_problems(check), log])
+        is_repeated = len(check.problems) > 1 and check.summary.startswith(check.problems[0].summary)
+        summary = count(len(check.problems), "finding") if is_repeated else check.summary
+        yield check.status, check.id, summary, joined([_problems(check), log])
 
 
 def details_of(problem: Problem) -> Html:
-    rows = text.problem_rows(problem)
-    return definitions((label, words if label == "fix" else fill("<samp>{}</samp>", words)) for label, words in rows)
+    rows = [
+        (label, words if label == "fix" else fill("<samp>{}</samp>", prose(words)))
+        for label, words in text.problem_rows(problem)
+    ]
+    if isinstance(problem, Finding) and problem.code:
+        rows.append(("code", fill("<code>{}</code>, subject <code>{}</code>", problem.code, problem.subject)))
+    return definitions(sorted(rows, key=lambda row: row[0] != "fix"))
+
+
+def accepted(report: Report) -> Html:
+    rows = definitions((check.id, words) for check in report.checks for _, words in text.accepted_rows(check.accepted))
+    return fill('<div class="panel padded">{}</div>', rows) if rows else NOTHING
 
 
 def the_rest(number: int, place: str) -> Html:
@@ -48,18 +56,33 @@ def the_rest(number: int, place: str) -> Html:
 
 def _card(state: str, name: str, summary: str, body: Html) -> Html:
     card = '<article class="card {}"><h3>{} {}</h3><p>{}</p>{}</article>'
-    return fill(card, tone(state), badge(state), name, summary, body)
+    return fill(card, tone(state), badge(state), name, prose(summary), body)
 
 
 def _problems(check: CheckResult) -> Html:
-    parts = []
-    for problem in check.problems[:_MOST_PROBLEMS]:
-        if problem.summary != check.summary:
-            parts.append(fill('<p class="problem">{}</p>', problem.summary))
-        parts.append(details_of(problem))
+    parts = [_group(group, check.summary) for group in text.by_code(check.problems)]
     rerun = check.rerun and fill('<code class="command">{}</code>', check.rerun)
     last = definitions([("fix", None if check.problems else check.hint), ("rerun", rerun)])
-    return joined([*parts, the_rest(len(check.problems) - _MOST_PROBLEMS, "report.json"), last])
+    return joined([*parts, last])
+
+
+def _group(group: Sequence[Finding], told: str) -> Html:
+    """The first finding of a code in full, and the others folded under it."""
+
+    def shown(finding: Finding, line: str) -> Html:
+        return joined(
+            [fill('<p class="problem">{}</p>', prose(line)) if line != told else NOTHING, details_of(finding)]
+        )
+
+    first, *rest = group
+    folded = joined(
+        [
+            *(shown(each, each.summary) for each in rest[:_MOST_FOLDED]),
+            the_rest(len(rest) - _MOST_FOLDED, "report.json"),
+        ]
+    )
+    more = fill('<details class="more"><summary>{} more of this code</summary>{}</details>', len(rest), folded)
+    return joined([shown(first, text.group_line(group)), more if rest else NOTHING])
 
 
 def _log_of_last_step(report: Report, logs: Logs, within: str) -> Html:

@@ -3,6 +3,7 @@
 A template engine would take longer to import than a whole page takes to write.
 """
 
+import re
 from collections.abc import Iterable
 from typing import LiteralString
 from urllib.parse import quote
@@ -26,6 +27,12 @@ def fill(template: LiteralString, *values: object) -> Html:
 
 def joined(parts: Iterable[Html], between: LiteralString = "") -> Html:
     return Html(between.join([part if type(part) is Html else _escaped(part) for part in parts if part]))
+
+
+def prose(words: str) -> Html:
+    """Text in which `this` is code."""
+    parts = re.split(r"`([^`\n]+)`", words)
+    return joined(fill("<code>{}</code>" if place % 2 else "{}", part) for place, part in enumerate(parts))
 
 
 def address(*path: str) -> str:

@@ -8,9 +8,10 @@ from pathlib import Path
 from harness.model.night import Image, Job, Night, Promotion
 from harness.model.report import Report, Status, Verdict
 from harness.model.units import count, format_duration
+from harness.report import text
 from harness.report.html import failures, grid, timeline, trends
 from harness.report.html.logs import Logs
-from harness.report.html.markup import NOTHING, Html, fill, joined
+from harness.report.html.markup import NOTHING, Html, fill, joined, prose
 from harness.report.html.page import aside, badge, banner, bullets, definitions, document, moment, table, tone
 
 _MOST_CARDS = 100
@@ -60,7 +61,7 @@ def _scope(night: Night) -> str:
 def _problems(night: Night, reports: Mapping[str, Report], logs: Logs) -> Iterator[Html]:
     for image in night.images:
         if image.error:
-            body = joined([fill("<p>{}</p>", image.error.summary), failures.details_of(image.error)])
+            body = joined([fill("<p>{}</p>", prose(image.error.summary)), failures.details_of(image.error)])
             yield _card("error", fill("{} image {}", badge("error"), image.name), body)
     jobs = [job for job in night.jobs if job.finished and (job.flags or job.verdict is not Verdict.QUALIFIED)]
     jobs.sort(key=lambda job: _WORST_FIRST.index(job.verdict))
@@ -77,13 +78,17 @@ def _card(state: str, title: Html, body: Html) -> Html:
 
 def _story(job: Job, report: Report | None, logs: Logs) -> Iterator[Html]:
     if job.verdict is not Verdict.QUALIFIED:
-        checks = [check for check in failures.troubled(report) if check.status is not Status.WARNED] if report else []
+        checks = [check for check in text.troubled(report) if check.status is not Status.WARNED] if report else []
         told = list(failures.stories(report, checks[:_MOST_CHECKS], logs, job.folder or "")) if report else []
         for _, name, summary, body in told:
-            yield fill("<h4><code>{}</code> {}</h4>{}", name, summary, body)
-        yield failures.the_rest(len(checks) - _MOST_CHECKS, "its report") if told else fill("<p>{}</p>", job.reason)
+            yield fill("<h4><code>{}</code> {}</h4>{}", name, prose(summary), body)
+        yield (
+            failures.the_rest(len(checks) - _MOST_CHECKS, "its report")
+            if told
+            else fill("<p>{}</p>", prose(job.reason))
+        )
         yield definitions([("changed", bullets(job.changes))])
-    yield from (fill("<p>{}</p>", flag.summary) for flag in job.flags)
+    yield from (fill("<p>{}</p>", prose(flag.summary)) for flag in job.flags)
     slow = _slow_steps(job)
     yield trends.figures([trend for trend in job.trends if trend.step in slow], slow)
 

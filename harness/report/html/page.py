@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
-from harness.report.html.markup import NOTHING, Html, fill, joined, stylesheet
+from harness.report.html.markup import NOTHING, Html, fill, joined, prose, stylesheet
 
 # A state is told by its word and its mark, so that colour is never the only sign.
 _LOOKS = {
@@ -64,7 +64,7 @@ def banner(verdict: str, scope: str, subject: str, reason: str, figures: Iterabl
         '<header class="{}"><h1><span class="verdict"><i aria-hidden="true">{}</i> {}</span> '
         '<span class="scope">{}</span> <span class="subject">{}</span></h1>'
         '<p class="reason">{}</p><ul class="figures">{}</ul></header>',
-        *(colour, mark, verdict, scope, subject, reason),
+        *(colour, mark, verdict, scope, subject, prose(reason)),
         joined(fill("<li>{}</li>", figure) for figure in figures if figure),
     )
 
@@ -86,12 +86,16 @@ def moment(stamp: str | None) -> Html:
 
 
 def definitions(rows: Iterable[tuple[str, object]]) -> Html:
-    items = joined(fill("<dt>{}</dt><dd>{}</dd>", label, value) for label, value in rows if value)
+    items = joined(
+        fill("<dt>{}</dt><dd>{}</dd>", label, prose(value) if type(value) is str else value)
+        for label, value in rows
+        if value
+    )
     return fill("<dl>{}</dl>", items) if items else NOTHING
 
 
 def bullets(lines: Iterable[str]) -> Html:
-    items = joined(fill("<li>{}</li>", line) for line in lines)
+    items = joined(fill("<li>{}</li>", prose(line)) for line in lines)
     return fill('<ul class="lines">{}</ul>', items) if items else NOTHING
 
 

@@ -13,7 +13,7 @@ from harness.model.units import count, format_duration, format_size, listing, sh
 from harness.report import text
 from harness.report.html import failures, timeline
 from harness.report.html.logs import Logs
-from harness.report.html.markup import NOTHING, Html, address, fill, joined
+from harness.report.html.markup import NOTHING, Html, address, fill, joined, prose
 from harness.report.html.page import badge, banner, bullets, definitions, document, moment
 
 _MOST_FAILURES = 50
@@ -35,6 +35,7 @@ def render(report: Report, folder: Path | None) -> str:
     spent = sorted(timeline.spendings(report), key=lambda each: each.limit - each.seconds)
     sections = [
         ("Problems", failures.cards(report, Logs(folder), _MOST_FAILURES)),
+        ("Accepted", failures.accepted(report)),
         ("Notes", bullets(report.notes)),
         ("Timeline", joined([timeline.steps(report), timeline.budgets(spent[:_MOST_BUDGETS])])),
         ("Checks", _checks(report)),
@@ -55,7 +56,7 @@ def _checks(report: Report) -> Html:
 
 
 def _check(check: CheckResult, with_facts: bool) -> Html:
-    cells = badge(check.status), check.id, check.kind, check.summary, format_duration(check.seconds)
+    cells = badge(check.status), check.id, check.kind, prose(check.summary), format_duration(check.seconds)
     line = "{} <span><code>{}</code> <small>{}</small></span> <span>{}</span> <span>{}</span>"
     if with_facts and (evidence := definitions(_evidence(check))):
         return fill('<li><details><summary class="row">' + line + "</summary>{}</details></li>", *cells, evidence)
@@ -67,7 +68,7 @@ def _evidence(check: CheckResult) -> Iterator[tuple[str, object]]:
     yield "times", listing((f"{step.name} {format_duration(step.seconds)}" for step in check.steps), 20)
     for name, value in islice(check.facts.items(), _MOST_FACTS):
         if value not in (None, "", [], {}):
-            yield name, fill("<samp>{}</samp>", shortened(_fact(value), 3000))
+            yield name, fill("<samp>{}</samp>", prose(shortened(_fact(value), 3000)))
     yield "log", check.log and fill('<a href="{}">{}</a>', address(check.log), check.log)
 
 
@@ -95,6 +96,9 @@ def _record(report: Report) -> Iterator[tuple[str, object]]:
         "manifest": subject.manifest_digest if subject.manifest_digest != subject.digest else None,
         "platform": subject.platform,
         "scenario": scenario.name,
+        "checks": "discovered in the image" + (", beside its own" if scenario.sha256 else "")
+        if scenario.discovered
+        else None,
         "its hash": scenario.sha256,
         "run": report.run_id,
     }

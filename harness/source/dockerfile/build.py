@@ -12,7 +12,7 @@ from harness.source.dockerfile.copying import Copy, Origin
 from harness.source.dockerfile.running import Run
 from harness.source.dockerfile.syntax import Dockerfile, Instruction, Malformed
 from harness.source.files import Doubt, Files, Node, absolute, anything, ensured, is_within
-from harness.source.finding import Finding
+from harness.source.finding import LineFinding
 from harness.source.stage import Stage
 from harness.source.words import UNKNOWN, Expander, Unbalanced, split
 
@@ -27,7 +27,7 @@ class Built:
     final: Stage
     used: Sequence[Stage]  # the final stage and all that it draws on
     stages: Sequence[Stage]
-    findings: Sequence[Finding]  # what would stop the build
+    findings: Sequence[LineFinding]  # what would stop the build
 
 
 @dataclass
@@ -37,7 +37,7 @@ class _Plan:
     base: str
     steps: list[Instruction] = field(default_factory=list)
     needs: set[int] = field(default_factory=set)
-    doubts: list[Finding] = field(default_factory=list)
+    doubts: list[LineFinding] = field(default_factory=list)
     chowns: dict[str, int] = field(default_factory=dict)  # users that a COPY names before any is created
 
 
@@ -190,7 +190,16 @@ class _Builder:
                 near = did_you_mean(name, (each.name for each in self._plans if each.name))
                 summary = f"no stage is named {name}, so it is taken for an image"
                 plan.doubts.append(
-                    Finding(line, summary, "a stage", near, "mend the name, or give the image's tag", False)
+                    LineFinding(
+                        line,
+                        summary,
+                        "a stage",
+                        near,
+                        "mend the name, or give the image's tag",
+                        False,
+                        code="dockerfile.unknown-stage",
+                        subject=name,
+                    )
                 )
             return Origin(Files(anything(Doubt(line, f"it comes from the image {name}"))), name)
         if index >= len(self._plans):
@@ -205,7 +214,7 @@ class _Builder:
 
         return Origin(source.files, f"the stage {name}", is_whole=is_whole)
 
-    def _unknown_users(self, index: int, stages: Sequence[Stage]) -> Iterator[Finding]:
+    def _unknown_users(self, index: int, stages: Sequence[Stage]) -> Iterator[LineFinding]:
         """A useradd on the same base shows that the base lacks that user."""
         made: Mapping[str, int] = {
             name: line for stage in stages if stage.base == stages[index].base for name, line in stage.created.items()
@@ -214,7 +223,15 @@ class _Builder:
             if user in made:
                 found = f"{user} is created at line {made[user]}, which is later or in another stage"
                 summary = f"--chown names {user}, who does not exist yet in this stage"
-                yield Finding(line, summary, f"a user {user}", found, f"create {user} in this stage before the COPY")
+                yield LineFinding(
+                    line,
+                    summary,
+                    f"a user {user}",
+                    found,
+                    f"create {user} in this stage before the COPY",
+                    code="dockerfile.unknown-user",
+                    subject=user,
+                )
 
 
 def _enter(stage: Stage, path: str, line: int) -> None:

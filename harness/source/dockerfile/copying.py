@@ -23,7 +23,7 @@ from harness.source.files import (
     merged,
     parts,
 )
-from harness.source.finding import Finding, display, untold
+from harness.source.finding import LineFinding, display, untold
 from harness.source.ignore import Ignore
 from harness.source.modes import changed_mode
 from harness.source.stage import Stage
@@ -54,7 +54,17 @@ class Origin:
             return [(path, anything(doubt))]
         if self.context and posixpath.normpath(source).split("/")[0] == "..":
             fix = "move it into the context, or make the context a folder above it"
-            stage.findings.append(Finding(line, f"{source} is outside {self.name}", "a path within it", source, fix))
+            stage.findings.append(
+                LineFinding(
+                    line,
+                    f"{source} is outside {self.name}",
+                    "a path within it",
+                    source,
+                    fix,
+                    code="dockerfile.missing-source",
+                    subject=source,
+                )
+            )
             return []
         if part_globs(path) and not ((literal := self.files.get(path)) and not literal.maybe):
             paths, unsure = self.files.glob(path)
@@ -70,7 +80,7 @@ class Origin:
         stage.borrowed[path] = line
         return [(path, replace(anything(Doubt(line, f"{path} would come from the base of {self.name}")), maybe=False))]
 
-    def missing(self, source: str, line: int) -> Finding:
+    def missing(self, source: str, line: int) -> LineFinding:
         path, expected = absolute("/", source), f"{source} in {self.name}"
         if context := self.context:
             hidden = context.unfiltered.glob(path)[0]
@@ -78,16 +88,40 @@ class Origin:
             if rule := hidden and (context.ignore.excluding(hidden[0][1:]) or context.ignore.excluding(real)):
                 found = f"{display(context.ignore_file)}:{rule.line}: {rule.written}"
                 fix = f"narrow that pattern, or add !{path[1:]} after it"
-                return Finding(line, f"{source} is left out by {context.ignore_file.name}", expected, found, fix)
+                return LineFinding(
+                    line,
+                    f"{source} is left out by {context.ignore_file.name}",
+                    expected,
+                    found,
+                    fix,
+                    code="dockerfile.missing-source",
+                    subject=source,
+                )
             if self.files.real(path) != path:
                 found = "a link whose end is missing, or outside the context"
                 fix = "put the file itself in the context: a builder follows no link out of it"
-                return Finding(line, f"{source} is a link to nothing in {self.name}", expected, found, fix)
+                return LineFinding(
+                    line,
+                    f"{source} is a link to nothing in {self.name}",
+                    expected,
+                    found,
+                    fix,
+                    code="dockerfile.missing-source",
+                    subject=source,
+                )
         folder = self.files.get(posixpath.dirname(path))
         near = did_you_mean(posixpath.basename(path), folder.children) if folder else ""
         staged = "; if a script stages the context, name it with --context" if self.context else ""
         found = f"nothing there; {near}" if near.startswith("did") else "nothing there"
-        return Finding(line, f"{source} is not in {self.name}", expected, found, f"mend the source's path{staged}")
+        return LineFinding(
+            line,
+            f"{source} is not in {self.name}",
+            expected,
+            found,
+            f"mend the source's path{staged}",
+            code="dockerfile.missing-source",
+            subject=source,
+        )
 
 
 @dataclass(frozen=True)
@@ -119,7 +153,18 @@ class Copy:
         ):
             summary = f"newer builders refuse --link with a name in --chown={owner}"
             fix = "give --chown the numbers, or drop --link"
-            stage.findings.append(Finding(step.line, summary, "numbers", owner, fix, is_certain=False))
+            stage.findings.append(
+                LineFinding(
+                    step.line,
+                    summary,
+                    "numbers",
+                    owner,
+                    fix,
+                    is_certain=False,
+                    code="dockerfile.unknown-user",
+                    subject=owner,
+                )
+            )
         for path, node in sources:
             if self._switch("parents"):
                 place = absolute(target, "./" + path.rpartition("/./")[2])

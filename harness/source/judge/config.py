@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from harness.checks.config import ConfigCheck
 from harness.model.image import ImageConfig
 from harness.source.files import Doubt
-from harness.source.finding import Finding, untold
+from harness.source.finding import LineFinding, untold
 from harness.source.judge.subject import Subject
 from harness.source.words import UNKNOWN
 
 
-def findings(check: ConfigCheck, subject: Subject) -> Iterator[Finding]:
+def findings(check: ConfigCheck, subject: Subject) -> Iterator[LineFinding]:
     final = subject.built.final
     config = ImageConfig(final.user, final.workdir, final.env, final.labels, final.entrypoint, final.cmd, (), "")
     keys = [key for key in ("user", "workdir", "entrypoint", "cmd") if getattr(check, key) is not None]
@@ -26,7 +26,7 @@ def findings(check: ConfigCheck, subject: Subject) -> Iterator[Finding]:
                 doubt = Doubt(0, "it uses a variable that the Dockerfile does not set")
                 yield untold(f"the value of {setting}", doubt, line or final.line)
             elif line or final.base == "scratch":
-                yield Finding.of(line or final.line, problem)
+                yield LineFinding.of(line or final.line, problem)
             else:
                 doubt = Doubt(0, f"the final stage has no {setting}")
                 yield untold(f"whether {final.base} sets {setting}", doubt, final.line, problem.fix)

@@ -10,14 +10,14 @@ from harness.checks.file import RUN_BITS, FileCheck
 from harness.model.units import count
 from harness.source.accounts import ROOT
 from harness.source.files import Content, Doubt, Node
-from harness.source.finding import Finding, display, untold
+from harness.source.finding import LineFinding, display, untold
 from harness.source.judge.subject import Subject
 from harness.source.words import part_globs
 
 _MOST_MATCHES = 2000
 
 
-def findings(check: FileCheck, subject: Subject) -> Iterator[Finding]:
+def findings(check: FileCheck, subject: Subject) -> Iterator[LineFinding]:
     files = subject.files
     if check.expand:
         yield untold(f"what {check.path} is", Doubt(0, "the base may set its variables"), subject.built.final.line)
@@ -41,16 +41,32 @@ def findings(check: FileCheck, subject: Subject) -> Iterator[Finding]:
             yield subject.untold(f"whether {path} exists", node)
         elif not check.exists:
             fix = "leave it out with .dockerignore or a narrower COPY"
-            yield Finding(subject.line_of(node), f"{path} must not exist", f"nothing at {check.path}", path, fix)
+            yield LineFinding(
+                subject.line_of(node),
+                f"{path} must not exist",
+                f"nothing at {check.path}",
+                path,
+                fix,
+                code="file.unwanted",
+                subject=check.path,
+            )
         elif end := (files.get(path) if check.follows else node):
             yield from _entry(check, subject, path, end)
         else:
             fix = "ship what the link points to in the final stage too"
             found = f"a link to {node.link}"
-            yield Finding(subject.line_of(node), f"{path} is a dangling symlink", "something at its end", found, fix)
+            yield LineFinding(
+                subject.line_of(node),
+                f"{path} is a dangling symlink",
+                "something at its end",
+                found,
+                fix,
+                code="file.missing",
+                subject=path,
+            )
 
 
-def _entry(check: FileCheck, subject: Subject, path: str, node: Node) -> Iterator[Finding]:
+def _entry(check: FileCheck, subject: Subject, path: str, node: Node) -> Iterator[LineFinding]:
     line = subject.line_of(node)
     has_content = check.judges_content
     wanted = check.type or ("file" if has_content else None)
@@ -59,7 +75,9 @@ def _entry(check: FileCheck, subject: Subject, path: str, node: Node) -> Iterato
         return
     if wanted not in (None, node.kind):
         fix = "check the COPY's source and destination"
-        yield Finding(line, f"{path} is a {node.kind}", f"a {wanted}", f"a {node.kind}", fix)
+        yield LineFinding(
+            line, f"{path} is a {node.kind}", f"a {wanted}", f"a {node.kind}", fix, code="file.type", subject=path
+        )
         return
     yield from subject.ownership(path, node, check.owner, check.group)
     if (check.mode is not None or check.executable_by) and node.mode is None:
@@ -67,10 +85,26 @@ def _entry(check: FileCheck, subject: Subject, path: str, node: Node) -> Iterato
     elif check.mode not in (None, node.mode):
         expected, found = f"mode {check.mode:04o}", f"mode {node.mode:04o}"
         fix = f"copy it with COPY --chmod={check.mode:o}"
-        yield Finding(line, f"{path} has {found}, not {check.mode:04o}", expected, found, fix)
+        yield LineFinding(
+            line,
+            f"{path} has {found}, not {check.mode:04o}",
+            expected,
+            found,
+            fix,
+            code="file.permissions",
+            subject=path,
+        )
     if check.executable_by and node.mode is not None and not node.mode & RUN_BITS[check.executable_by]:
         by = f"executable by {check.executable_by}"
-        yield Finding(line, f"{path} is not {by}", by, f"mode {node.mode:04o}", "copy it with COPY --chmod=755")
+        yield LineFinding(
+            line,
+            f"{path} is not {by}",
+            by,
+            f"mode {node.mode:04o}",
+            "copy it with COPY --chmod=755",
+            code="file.permissions",
+            subject=path,
+        )
     if has_content:
         yield from _content(check, subject, path, node)
     for right, bit, expected_right in (("readable", 4, check.readable), ("writable", 2, check.writable)):
@@ -82,7 +116,15 @@ def _entry(check: FileCheck, subject: Subject, path: str, node: Node) -> Iterato
             user, (is_not, should_not) = subject.user.id, ("not ", "") if expected_right else ("", "not ")
             fix = "change its owner (COPY --chown) or mode"
             summary = f"{path} is {is_not}{right} by {user}"
-            yield Finding(line, summary, f"{should_not}{right} by {user}", f"owner {node.owner}", fix)
+            yield LineFinding(
+                line,
+                summary,
+                f"{should_not}{right} by {user}",
+                f"owner {node.owner}",
+                fix,
+                code="file.permissions",
+                subject=path,
+            )
 
 
 def permits(subject: Subject, path: str, node: Node, bit: int) -> bool | None:
@@ -111,7 +153,7 @@ def _grants(subject: Subject, node: Node, bit: int) -> bool | None:
     return answers.pop() if len(answers) == 1 else None
 
 
-def _content(check: FileCheck, subject: Subject, path: str, node: Node) -> Iterator[Finding]:
+def _content(check: FileCheck, subject: Subject, path: str, node: Node) -> Iterator[LineFinding]:
     """Never repeats what a file says: it may hold a secret."""
     line, content = subject.line_of(node), node.content
     if content.relocked_at:
@@ -124,23 +166,65 @@ def _content(check: FileCheck, subject: Subject, path: str, node: Node) -> Itera
     fix = "copy the right file"
     source = f"the bytes of {display(content.origin)}" if isinstance(content.origin, Path) else "other bytes"
     if check.same_as and Content(check.same_as.resolve()).read() != data:
-        yield Finding(line, f"{path} differs from {check.same_as.name}", display(check.same_as), source, fix)
+        yield LineFinding(
+            line,
+            f"{path} differs from {check.same_as.name}",
+            display(check.same_as),
+            source,
+            fix,
+            code="file.content",
+            subject=path,
+        )
     if check.sha256 and check.sha256 != (digest := hashlib.sha256(data).hexdigest()):
-        yield Finding(line, f"{path} has another sha256", f"sha256 {check.sha256}", f"sha256 {digest}", fix)
+        yield LineFinding(
+            line,
+            f"{path} has another sha256",
+            f"sha256 {check.sha256}",
+            f"sha256 {digest}",
+            fix,
+            code="file.content",
+            subject=path,
+        )
     for text in check.contains:
         if text.encode() not in data:
-            yield Finding(line, f"{path} does not contain {text!r}", f"the text {text!r}", source, fix)
+            yield LineFinding(
+                line,
+                f"{path} does not contain {text!r}",
+                f"the text {text!r}",
+                source,
+                fix,
+                code="file.content",
+                subject=path,
+            )
     for text in check.not_contains:
         if text.encode() in data:
-            yield Finding(line, f"{path} contains {text!r}", f"no {text!r}", source, fix)
+            yield LineFinding(
+                line, f"{path} contains {text!r}", f"no {text!r}", source, fix, code="file.content", subject=path
+            )
     if check.has_patterns:
         with patterns.within(check.limit):
             problems = list(contents.mismatches(path, data.decode(errors="replace"), check.matches, check.not_matches))
-        yield from (Finding.of(line, problem) for problem in problems)
+        yield from (LineFinding.of(line, problem) for problem in problems)
     size = count(len(data), "byte")
     if check.min_size is not None and len(data) < check.min_size:
         expected = f"at least {count(check.min_size, 'byte')}"
-        yield Finding(line, f"{path} is too small: {size}", expected, size, "look for a Git LFS pointer")
+        yield LineFinding(
+            line,
+            f"{path} is too small: {size}",
+            expected,
+            size,
+            "look for a Git LFS pointer",
+            code="file.size",
+            subject=path,
+        )
     if check.max_size is not None and len(data) > check.max_size:
         expected = f"at most {count(check.max_size, 'byte')}"
-        yield Finding(line, f"{path} is too large: {size}", expected, size, "make it smaller, or raise `max_size`")
+        yield LineFinding(
+            line,
+            f"{path} is too large: {size}",
+            expected,
+            size,
+            "make it smaller, or raise `max_size`",
+            code="file.size",
+            subject=path,
+        )

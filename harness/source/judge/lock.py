@@ -15,7 +15,7 @@ from harness.model.units import listing
 from harness.source.accounts import ROOT
 from harness.source.context import confined
 from harness.source.files import Content, Doubt, Node
-from harness.source.finding import Finding, untold
+from harness.source.finding import LineFinding, untold
 from harness.source.judge.subject import Subject
 
 
@@ -34,7 +34,7 @@ class ProjectFiles:
         contents = (Content(confined(folder / name, folder)) for name in FILES)
         return cls(str(folder), *(Node("file", 0, ROOT, ROOT, 0o644, content) for content in contents))
 
-    def absences(self, subject: Subject) -> Iterator[Finding]:
+    def absences(self, subject: Subject) -> Iterator[LineFinding]:
         for name, node in zip(FILES, (self.pyproject, self.lock), strict=True):
             path = path_in(self.folder, name)
             if node is None:
@@ -43,10 +43,18 @@ class ProjectFiles:
                 yield subject.untold(f"whether {path} exists", node)
             elif node.kind == "directory":
                 fix = "COPY the file itself to that path"
-                yield Finding(subject.line_of(node), f"{path} is a directory", "a file", "a directory", fix)
+                yield LineFinding(
+                    subject.line_of(node),
+                    f"{path} is a directory",
+                    "a file",
+                    "a directory",
+                    fix,
+                    code="file.type",
+                    subject=path,
+                )
 
 
-def judge(project: ProjectFiles, subject: Subject) -> tuple[list[Finding], dict[str, Any]]:
+def judge(project: ProjectFiles, subject: Subject) -> tuple[list[LineFinding], dict[str, Any]]:
     """The findings, and the facts."""
     if (absences := list(project.absences(subject))) or not project.pyproject or not project.lock:
         return absences, {}
@@ -59,27 +67,37 @@ def judge(project: ProjectFiles, subject: Subject) -> tuple[list[Finding], dict[
     except Unreadable as error:
         node = project.lock if error.file == FILES[1] else project.pyproject
         place = re.match(r"line (\d+)", error.place)
-        return [_at(Finding.of(int(place[1]) if place else 1, unreadable(project.folder, error)), node, subject)], {}
+        return [
+            _at(LineFinding.of(int(place[1]) if place else 1, unreadable(project.folder, error)), node, subject)
+        ], {}
     stale, relocked = freshness.differences, project.lock.content.relocked_at
-    problems = list(lock_problems(lock, freshness))
+    problems = list(lock_problems(project.folder, lock, freshness))
     findings = []
     if stale and relocked:
         doubt = Doubt(relocked, f"the source's is stale in {listing((d.what for d in stale), 4)}, and uv relocks here")
         findings.append(untold("which lock is shipped", doubt, 0, "run uv lock, and give uv --locked"))
     elif stale:
         line = _line_with(data, rf"""["']{re.escape(stale[0].what.split()[-1])}\b""")
-        findings.append(_at(Finding.of(line, problems[0]), project.pyproject, subject))
+        findings.append(_at(LineFinding.of(line, problems[0]), project.pyproject, subject))
     if outside := lock.outside():
         line = _line_with(project.lock.content.read() or b"", rf'^name = "{re.escape(outside[0].name)}"')
-        findings.append(_at(Finding.of(line, problems[-1]), project.lock, subject))
+        findings.append(_at(LineFinding.of(line, problems[-1]), project.lock, subject))
     if freshness.unknown:
         summary = f"cannot tell whether the lock is fresh: {listing(freshness.unknown)}"
         fix = "declare the metadata statically in pyproject.toml"
-        findings.append(_at(Finding(1, summary, None, None, fix, is_certain=False), project.pyproject, subject))
+        findings.append(
+            _at(
+                LineFinding(
+                    1, summary, None, None, fix, is_certain=False, code="lint.needs-a-build", subject=project.folder
+                ),
+                project.pyproject,
+                subject,
+            )
+        )
     return findings, lock_facts(lock, freshness)
 
 
-def _at(finding: Finding, node: Node, subject: Subject) -> Finding:
+def _at(finding: LineFinding, node: Node, subject: Subject) -> LineFinding:
     """In the file itself, or else at the instruction that writes it."""
     origin = node.content.origin
     return replace(finding, file=origin) if isinstance(origin, Path) else replace(finding, line=subject.line_of(node))

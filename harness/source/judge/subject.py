@@ -14,7 +14,7 @@ from harness.source.accounts import Table, User
 from harness.source.context import BuildContext
 from harness.source.dockerfile.build import Built
 from harness.source.files import Content, Doubt, Files, Node, anything
-from harness.source.finding import Finding, display, untold
+from harness.source.finding import LineFinding, display, untold
 
 MOST_SEARCHED = 20_000
 # Wheels, as uv writes them, are nine tenths of a lock and of the time to parse it, and lint reads none of them.
@@ -54,36 +54,68 @@ class Subject:
             self._locks[content] = None if data is None else parse_lock(_WHEEL.sub(b"", data))
         return self._locks[content]
 
-    def untold(self, question: str, node: Node) -> Finding:
+    def untold(self, question: str, node: Node) -> LineFinding:
         return untold(question, node.doubt, self.line_of(node))
 
-    def missing(self, path: str) -> Finding:
+    def missing(self, path: str) -> LineFinding:
         """With the likeliest story: a wrong destination, a builder stage, .dockerignore, or no COPY at all."""
         final, name = self.built.final, posixpath.basename(path)
         if other := _namesake(final.files, name):
             fix = f"if that is the one, change the destination to {posixpath.dirname(path).rstrip('/')}/"
-            return Finding(other[1].line, f"{path} is missing, but there is {other[0]}", path, other[0], fix)
+            return LineFinding(
+                other[1].line,
+                f"{path} is missing, but there is {other[0]}",
+                path,
+                other[0],
+                fix,
+                code="file.missing",
+                subject=path,
+            )
         folder = self.files.get(posixpath.dirname(path))
         if folder and folder.kind == "file":
             summary = f"{path} is missing: {posixpath.dirname(path)} is a file"
-            return Finding(self.line_of(folder), summary, path, "a file above it", "end the destination with /")
+            return LineFinding(
+                self.line_of(folder),
+                summary,
+                path,
+                "a file above it",
+                "end the destination with /",
+                code="file.missing",
+                subject=path,
+            )
         for stage in self.built.stages:
             if stage is not final and (other := _namesake(stage.files, name)) and other[1].line < final.line:
                 found = f"{other[0]} in the stage at line {stage.line}, from line {other[1].line}"
                 fix = f"COPY it to {path} in the final stage: what only a builder stage copies is not shipped"
-                return Finding(final.line, f"{path} does not reach the final stage", path, found, fix)
+                return LineFinding(
+                    final.line,
+                    f"{path} does not reach the final stage",
+                    path,
+                    found,
+                    fix,
+                    code="file.missing",
+                    subject=path,
+                )
         found = "nothing in the final stage leaves it there"
         if final.base != "scratch":
             found += f"; {final.base} is taken not to hold it"
         if rule := self.context.ignore.excluding(name):
             found += f"; {display(self.context.ignore_file)}:{rule.line} leaves out {rule.written}"
-        return Finding(self.line_of(folder), f"{path} is missing", path, found, f"COPY it to {path} in the final stage")
+        return LineFinding(
+            self.line_of(folder),
+            f"{path} is missing",
+            path,
+            found,
+            f"COPY it to {path} in the final stage",
+            code="file.missing",
+            subject=path,
+        )
 
     def owned(self, node: Node, table: Table, wanted: str) -> bool | None:
         accounts = self.built.final.accounts
         return accounts.same(table, accounts.id(table, wanted), node.owner if table == "user" else node.group)
 
-    def ownership(self, path: str, node: Node, owner: str | None, group: str | None) -> Iterator[Finding]:
+    def ownership(self, path: str, node: Node, owner: str | None, group: str | None) -> Iterator[LineFinding]:
         fix = f"copy it with COPY --chown={owner or 'USER'}{f':{group}' if group else ''}"
         sides: tuple[tuple[Table, str, str | None], ...] = (("user", "owner", owner), ("group", "group", group))
         for table, key, wanted in sides:
@@ -93,7 +125,15 @@ class Subject:
             if same is False:
                 says = f"is owned by {actual}" if table == "user" else f"has group {actual}"
                 summary = f"{path} {says}, not {wanted}"
-                yield Finding(self.line_of(node), summary, f"{key} {wanted}", f"{key} {actual}", fix)
+                yield LineFinding(
+                    self.line_of(node),
+                    summary,
+                    f"{key} {wanted}",
+                    f"{key} {actual}",
+                    fix,
+                    code="file.owner",
+                    subject=path,
+                )
             elif actual is None:
                 yield self.untold(f"the {key} of {path}", node)
             else:

@@ -15,7 +15,7 @@ from harness.lock.lockfile import Lock
 from harness.model.errors import did_you_mean
 from harness.model.units import listing
 from harness.source.files import Content, Doubt, Files, Node, Warming, absolute, is_within
-from harness.source.finding import Finding, untold
+from harness.source.finding import LineFinding, untold
 from harness.source.judge.file import permits
 from harness.source.judge.lock import ProjectFiles
 from harness.source.judge.subject import MOST_SEARCHED, Subject
@@ -35,14 +35,22 @@ class Sync:
     project: ProjectFiles
     subject: Subject
 
-    def findings(self) -> Iterator[Finding]:
+    def findings(self) -> Iterator[LineFinding]:
         subject, check = self.subject, self.check
         yield from self.project.absences(subject)
         if self.project.lock:
             yield from self._undefined(self._wanted, self.project.lock.content, subject.line_of(self.project.lock))
         if check.venv and (venv := subject.files.get(check.venv)) and not venv.maybe:
             summary = f"{check.venv} already exists, and a sync into an old venv proves nothing about the cache"
-            yield Finding(subject.line_of(venv), summary, "a new venv", check.venv, "leave the venv out of the image")
+            yield LineFinding(
+                subject.line_of(venv),
+                summary,
+                "a new venv",
+                check.venv,
+                "leave the venv out of the image",
+                code="uv-sync.venv",
+                subject=check.venv,
+            )
         folder = subject.files.get(self.cache)
         tag = folder and folder.children.get(CACHE_TAG)
         if UNKNOWN in self.cache:
@@ -86,7 +94,7 @@ class Sync:
         options += ["--no-dev"] * bool(self._wanted.no_groups) + [f"--python={check.python}"] * bool(check.python)
         return shlex.join(["uv", "sync", "--frozen", "--no-install-project", *options]).replace("=", " ")
 
-    def _cold(self, folder: Node | None) -> Finding:
+    def _cold(self, folder: Node | None) -> LineFinding:
         built, expected = self.subject.built, f"a warm cache at {self.cache}"
         final = built.final
         if folder and folder.rest and folder.rest.line:
@@ -103,45 +111,79 @@ class Sync:
             line = final.set_at.get("ENV UV_CACHE_DIR", final.line)
             summary = f"uv will look for its cache at {self.cache}, but it is shipped at {elsewhere}"
             fix = f"put this in the final stage: ENV UV_CACHE_DIR={elsewhere}"
-            return Finding(line, summary, expected, f"a warm cache at {elsewhere}", fix)
+            return LineFinding(
+                line,
+                summary,
+                expected,
+                f"a warm cache at {elsewhere}",
+                fix,
+                code="lint.cache-not-shipped",
+                subject=self.cache,
+            )
         stages = [*built.used, *built.stages]
         for stage in stages:
             for warming, (line, how) in stage.lost.items():
                 if warming.selection:
                     fix = f"warm {self.cache} itself, outside any mount, and leave it in place"
                     summary = f"the cache warmed at line {warming.line} is not kept: {how}"
-                    return Finding(line, summary, expected, "an empty cache", fix)
+                    return LineFinding(
+                        line,
+                        summary,
+                        expected,
+                        "an empty cache",
+                        fix,
+                        code="lint.cache-not-shipped",
+                        subject=self.cache,
+                    )
         warmings = sorted((w for stage in stages for w in stage.warmings), key=lambda w: w.selection is None)
         if not warmings:
             fix = f"in a builder stage, RUN {self._command}, and COPY its cache to the final stage"
-            return Finding(final.line, "nothing warms the uv cache", expected, "no RUN with uv sync", fix)
+            return LineFinding(
+                final.line,
+                "nothing warms the uv cache",
+                expected,
+                "no RUN with uv sync",
+                fix,
+                code="lint.cache-not-shipped",
+                subject=self.cache,
+            )
         warming = warmings[0]
         is_unnamed = warming.by_default and not self._settings.named_cache
         if UNKNOWN in warming.cache or (is_unnamed and any("cache" in path for path in final.borrowed)):
             doubt = Doubt(warming.line, "the Dockerfile does not say where this cache is; its base may")
             return untold("whether the cache is shipped", doubt, 0, "set ENV UV_CACHE_DIR in both stages")
-        return Finding(
+        return LineFinding(
             final.line,
             f"the cache warmed at line {warming.line} does not reach the final stage",
             expected,
             f"a cache at {warming.cache} in the stage that warms it",
             f"COPY --from that stage --chown={self.subject.user.id} {warming.cache} {self.cache}",
+            code="lint.cache-not-shipped",
+            subject=self.cache,
         )
 
-    def _writable(self, folder: Node, tag: Node) -> Iterator[Finding]:
+    def _writable(self, folder: Node, tag: Node) -> Iterator[LineFinding]:
         subject, user = self.subject, self.subject.user.id
         for node in (folder, tag):
             if (allowed := permits(subject, self.cache, node, 2)) is False:
                 found = "a read-only root" if subject.container.read_only else f"owner {node.owner}"
                 fix = f"even an offline sync writes there: COPY it with --chown={user}, to a place outside /root"
                 summary = f"the cache at {self.cache} is not writable by {user}"
-                yield Finding(subject.line_of(node), summary, f"writable by {user}", found, fix)
+                yield LineFinding(
+                    subject.line_of(node),
+                    summary,
+                    f"writable by {user}",
+                    found,
+                    fix,
+                    code="file.permissions",
+                    subject=self.cache,
+                )
                 return
             if allowed is None:
                 yield subject.untold(f"whether {user} can write to the cache at {self.cache}", node)
                 return
 
-    def _undefined(self, selection: Selection, content: Content | None, line: int) -> Iterator[Finding]:
+    def _undefined(self, selection: Selection, content: Content | None, line: int) -> Iterator[LineFinding]:
         """uv refuses an extra or a group that the project does not have."""
         lock = self._lock(content) if content and not content.relocked_at else None
         if lock and lock.root and lock.revision:  # earlier locks leave out the empty ones
@@ -151,11 +193,17 @@ class Sync:
             ):
                 for name in sorted(asked - {*known, EVERY, "dev"} - selection.no_groups):
                     fix = "mend the name, or add it to pyproject.toml and run uv lock"
-                    yield Finding(
-                        line, f"the lock has no {word} {name}", f"{word} {name}", did_you_mean(name, known), fix
+                    yield LineFinding(
+                        line,
+                        f"the lock has no {word} {name}",
+                        f"{word} {name}",
+                        did_you_mean(name, known),
+                        fix,
+                        code="lint.unknown-extra",
+                        subject=name,
                     )
 
-    def _coverage(self, warmed: Sequence[Warming]) -> Iterator[Finding]:
+    def _coverage(self, warmed: Sequence[Warming]) -> Iterator[LineFinding]:
         if self.project.lock is None:
             return
         known = [(warming, warming.selection) for warming in warmed if warming.selection]
@@ -180,10 +228,20 @@ class Sync:
             doubt = Doubt(vague[0].line, "what this RUN adds to the cache is known only when it runs")
             yield untold(f"whether the cache holds {listing(by_name or lacking)}", doubt, line)
         elif by_name:
-            yield Finding(line, f"the cache is warmed without {listing(by_name)}", self._command, found, fix)
+            yield LineFinding(
+                line,
+                f"the cache is warmed without {listing(by_name)}",
+                self._command,
+                found,
+                fix,
+                code="lint.cache-differs",
+                subject=self.cache,
+            )
         elif lock and all(locks):
             summary = f"the cache is warmed from another lock than the one in {self.project.folder}"
-            yield Finding(line, summary, "every package of that lock", found, fix)
+            yield LineFinding(
+                line, summary, "every package of that lock", found, fix, code="lint.cache-differs", subject=self.cache
+            )
         else:
             doubt = self.project.lock.doubt or Doubt(line, "the lock that it reads is made during the build")
             yield untold("whether the cache is warmed from the lock that is shipped", doubt, line)
@@ -203,7 +261,7 @@ class Sync:
         except Unreadable:  # the lock's own check reports it
             return None
 
-    def _python(self, warmed: Sequence[Warming]) -> Iterator[Finding]:
+    def _python(self, warmed: Sequence[Warming]) -> Iterator[LineFinding]:
         request, base = self._settings.python, self.subject.built.final.base
         wanted = _minor(request, base)
         if not warmed or any(warming.python == request and (request or warming.base == base) for warming in warmed):
@@ -214,7 +272,15 @@ class Sync:
             return
         if wanted and all(used):
             summary = f"the cache is warmed for Python {used[-1]}, but the sync uses {wanted}"
-            yield Finding(warmed[-1].line, summary, f"Python {wanted}", f"Python {used[-1]}", fix)
+            yield LineFinding(
+                warmed[-1].line,
+                summary,
+                f"Python {wanted}",
+                f"Python {used[-1]}",
+                fix,
+                code="lint.cache-differs",
+                subject=self.cache,
+            )
         elif request or any(warming.python for warming in warmed):
             doubt = Doubt(warmed[-1].line, "only one of the two names its Python's version")
             yield replace(untold("whether the cache is warmed for the sync's Python", doubt, 0), fix=fix)

@@ -11,13 +11,13 @@ from harness.checks.tree import TreeCheck
 from harness.model.units import count, format_size, listing
 from harness.probe.globs import matches
 from harness.source.files import Doubt, Node
-from harness.source.finding import Finding, untold
+from harness.source.finding import LineFinding, untold
 from harness.source.judge.subject import MOST_SEARCHED, Subject
 
 _NARROW = "COPY only the files that are needed, by name, or add the rest to .dockerignore"
 
 
-def findings(check: TreeCheck, subject: Subject) -> Iterator[Finding]:
+def findings(check: TreeCheck, subject: Subject) -> Iterator[LineFinding]:
     top = subject.files.get(check.path)
     if top is None:
         wanted = (posixpath.join(check.path, name) for name in check.only or ())
@@ -28,7 +28,15 @@ def findings(check: TreeCheck, subject: Subject) -> Iterator[Finding]:
         return
     if top.kind != "directory":
         fix = "end the COPY destination with /"
-        yield Finding(subject.line_of(top), f"{check.path} is a {top.kind}", "a directory", f"a {top.kind}", fix)
+        yield LineFinding(
+            subject.line_of(top),
+            f"{check.path} is a {top.kind}",
+            "a directory",
+            f"a {top.kind}",
+            fix,
+            code="tree.not-a-directory",
+            subject=check.path,
+        )
         return
     entries = list(islice(top.walk(), MOST_SEARCHED))
     yield from _only(check, subject, top, entries)
@@ -43,7 +51,7 @@ def findings(check: TreeCheck, subject: Subject) -> Iterator[Finding]:
             yield subject.untold(f"all that {check.path} holds", node.rest or node)
 
 
-def _only(check: TreeCheck, subject: Subject, top: Node, entries: list[tuple[str, Node]]) -> Iterator[Finding]:
+def _only(check: TreeCheck, subject: Subject, top: Node, entries: list[tuple[str, Node]]) -> Iterator[LineFinding]:
     if check.only is None:
         return
     for path in (posixpath.join(check.path, name) for name in check.only):
@@ -61,7 +69,7 @@ def _only(check: TreeCheck, subject: Subject, top: Node, entries: list[tuple[str
     yield from _unwanted(check, subject, strays, "unexpected", f"only {listing(check.only, 20) or 'folders'}")
 
 
-def _forbidden(check: TreeCheck, subject: Subject, entries: list[tuple[str, Node]]) -> Iterator[Finding]:
+def _forbidden(check: TreeCheck, subject: Subject, entries: list[tuple[str, Node]]) -> Iterator[LineFinding]:
     banned: list[tuple[str, Node]] = []
     for name, node in entries if check.forbid else ():
         is_inside = bool(banned) and banned[-1][0].endswith("/") and name.startswith(banned[-1][0])
@@ -72,7 +80,7 @@ def _forbidden(check: TreeCheck, subject: Subject, entries: list[tuple[str, Node
 
 def _unwanted(
     check: TreeCheck, subject: Subject, entries: list[tuple[str, Node]], word: str, expected: str
-) -> Iterator[Finding]:
+) -> Iterator[LineFinding]:
     """One finding for each line that brings some in."""
     by_line: defaultdict[int, dict[str, None]] = defaultdict(dict)
     for name, node in entries:
@@ -81,12 +89,20 @@ def _unwanted(
     for line, names in by_line.items():
         is_venv = any(name.rstrip("/").endswith("venv") for name in names)
         fix = f"a venv comes along: delete it after the sync; {_NARROW}" if is_venv else _NARROW
-        yield Finding(line, f"{check.path} gets {word} {listing(names, 5)}", expected, listing(names, 20), fix)
+        yield LineFinding(
+            line,
+            f"{check.path} gets {word} {listing(names, 5)}",
+            expected,
+            listing(names, 20),
+            fix,
+            code=f"tree.{word}",
+            subject=check.path,
+        )
     for name, node in islice((entry for entry in entries if entry[1].maybe), 3):
         yield subject.untold(f"whether {check.path} gets {name}", node)
 
 
-def _owners(check: TreeCheck, subject: Subject, entries: list[tuple[str, Node]]) -> Iterator[Finding]:
+def _owners(check: TreeCheck, subject: Subject, entries: list[tuple[str, Node]]) -> Iterator[LineFinding]:
     """The first path of each line stands for the rest."""
     seen = set()
     for name, listed in entries if check.owner or check.group else ():
@@ -98,7 +114,7 @@ def _owners(check: TreeCheck, subject: Subject, entries: list[tuple[str, Node]])
                     yield replace(finding, is_certain=finding.is_certain and not node.maybe)
 
 
-def _size(check: TreeCheck, subject: Subject, top: Node, entries: list[tuple[str, Node]]) -> Iterator[Finding]:
+def _size(check: TreeCheck, subject: Subject, top: Node, entries: list[tuple[str, Node]]) -> Iterator[LineFinding]:
     if check.max_size is None:
         return
     size = 0
@@ -112,4 +128,12 @@ def _size(check: TreeCheck, subject: Subject, top: Node, entries: list[tuple[str
             yield subject.untold(f"the size of {check.path}/{name}", node)
     if size > check.max_size:
         summary, expected = f"{check.path} is too large: {format_size(size)}", count(check.max_size, "byte")
-        yield Finding(subject.line_of(top), summary, f"at most {expected}", count(size, "byte"), _NARROW)
+        yield LineFinding(
+            subject.line_of(top),
+            summary,
+            f"at most {expected}",
+            count(size, "byte"),
+            _NARROW,
+            code="file.size",
+            subject=check.path,
+        )

@@ -7,7 +7,7 @@ from dataclasses import replace
 from packaging.utils import canonicalize_name
 
 from harness.source.files import Doubt, Node, Warming, ensured, opened
-from harness.source.finding import Finding
+from harness.source.finding import LineFinding
 from harness.source.selection import EVERY, Selection
 from harness.source.shell.process import Arguments, NotUnderstood, Process
 from harness.source.stage import CACHE_TAG
@@ -93,7 +93,17 @@ def _sync(process: Process, arguments: Arguments, settings: UvSettings) -> None:
         name = "uv.lock" if pyproject else "pyproject.toml"
         if arguments.operands[0] == "sync" and process.stage.set_at.get("WORKDIR"):  # or else the base may have one
             summary, fix = f"uv sync finds no {name} in {project}", "COPY or bind-mount it there before this RUN"
-            process.stage.findings.append(Finding(process.line, summary, f"{project}/{name}", "nothing there", fix))
+            process.stage.findings.append(
+                LineFinding(
+                    process.line,
+                    summary,
+                    f"{project}/{name}",
+                    "nothing there",
+                    fix,
+                    code="dockerfile.missing-project",
+                    subject=f"{project}/{name}",
+                )
+            )
     is_plain = process.is_sure and not arguments.has(*_ANOTHER_SELECTION) and UNKNOWN not in project
     is_plain = is_plain and not any(UNKNOWN in word for word in arguments.operands)
     selection = _selection(arguments, settings) if is_plain else None

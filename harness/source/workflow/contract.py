@@ -23,7 +23,7 @@ _RANKS = {"passed": 0, "warned": 1, "failed": 2}
 
 
 @dataclass(frozen=True)
-class Finding:
+class Judged:
     line: int
     status: Literal["passed", "failed", "warned"]
     summary: str
@@ -32,7 +32,7 @@ class Finding:
     fix: str = ""
 
 
-def findings(path: Path, names: Sequence[str] = (), roots: Sequence[str] = ()) -> list[Finding]:
+def findings(path: Path, names: Sequence[str] = (), roots: Sequence[str] = ()) -> list[Judged]:
     """One finding for each place that sets a cache variable, in the file's order. Never empty."""
     try:
         text = read_text(path)
@@ -44,7 +44,7 @@ def findings(path: Path, names: Sequence[str] = (), roots: Sequence[str] = ()) -
     folders = [_root(root) for root in roots or DEFAULT_ROOTS]
     trusted = frozenset(hole[1] for folder in folders if (hole := leading_hole(folder)))
     patterns = names or DEFAULT_NAMES
-    worst: dict[tuple[int, str], Finding] = {}
+    worst: dict[tuple[int, str], Judged] = {}
     seen: set[str] = set()
     try:
         runs = list(job_runs(document, text.split("\n"), trusted))
@@ -62,7 +62,7 @@ def findings(path: Path, names: Sequence[str] = (), roots: Sequence[str] = ()) -
     jobs_line = document.position(("jobs",))[0]
     unmatched = [name for name in dict.fromkeys(names) if not any(fnmatchcase(known, name) for known in seen)]
     found = [worst[key] for key in sorted(worst)] + [_unmatched(name, jobs_line, seen) for name in unmatched]
-    return found or [Finding(jobs_line, "passed", f"no job on a self-hosted runner sets {' or '.join(patterns)}")]
+    return found or [Judged(jobs_line, "passed", f"no job on a self-hosted runner sets {' or '.join(patterns)}")]
 
 
 def _root(text: str) -> str:
@@ -74,17 +74,17 @@ def _root(text: str) -> str:
     return root
 
 
-def _judge(setting: Setting, value: str, roots: list[str]) -> Finding:
+def _judge(setting: Setting, value: str, roots: list[str]) -> Judged:
     name, allowed = setting.name, " or ".join(map(show, roots))
     found = f"{show(value) or 'an empty value'}, from {setting.way}"
     fix = f'in an early step: echo "{name}={show(roots[0])}/{name.lower().removesuffix("_dir")}" >> "$GITHUB_ENV"'
-    failed = Finding(setting.line, "failed", f"{name} is not within {allowed}", f"a path within {allowed}", found, fix)
+    failed = Judged(setting.line, "failed", f"{name} is not within {allowed}", f"a path within {allowed}", found, fix)
     hole = leading_hole(value)
     if any(is_within(value, root) for root in roots):
         if hole and hole[1].startswith("RUNNER_") and setting.way in ("the workflow's env", "the job's env"):
             summary = f"{name} uses the `runner` context, which GitHub offers only within a step"
             return replace(failed, status="warned", summary=summary)
-        return Finding(setting.line, "passed", f"{name} is {show(value)}", found=found)
+        return Judged(setting.line, "passed", f"{name} is {show(value)}", found=found)
     if hole and hole[0] == "?":
         return replace(failed, status="warned", summary=f"only a run can tell where {name} points")
     if value.startswith("$"):
@@ -97,7 +97,7 @@ def _judge(setting: Setting, value: str, roots: list[str]) -> Finding:
     return failed
 
 
-def _on_runner(finding: Finding, job: str, hosting: Hosting) -> Finding:
+def _on_runner(finding: Judged, job: str, hosting: Hosting) -> Judged:
     if finding.status == "passed":
         return finding
     if hosting is Hosting.UNKNOWN:
@@ -106,9 +106,9 @@ def _on_runner(finding: Finding, job: str, hosting: Hosting) -> Finding:
     return replace(finding, summary=f"{finding.summary} (job {job})")
 
 
-def _unmatched(name: str, line: int, seen: set[str]) -> Finding:
+def _unmatched(name: str, line: int, seen: set[str]) -> Judged:
     caches = sorted(known for known in seen if "CACHE" in known.upper())
-    return Finding(
+    return Judged(
         line,
         "failed",
         f"no variable matches {name}",

@@ -180,6 +180,8 @@ def _raise_known(cause: str, settings: Settings) -> None:
             f"the image cannot start as '{settings.user}': {account.group()}",
             "an account in /etc/passwd",
             fix,
+            code="boot.no-account",
+            subject=str(settings.user),
         )
     if _NO_PASSTHROUGH.search(cause):
         fix = "install the NVIDIA Container Toolkit and restart Docker, or mend the device; or use --gpu off"

@@ -71,6 +71,8 @@ def blame_the_image(refusal: str, driver: str | None) -> None:
             "requirements that the fleet's driver meets",
             "build on an older CUDA base image, or update the fleet's driver",
             refusal,
+            code="boot.nvidia-variables",
+            subject="NVIDIA_REQUIRE_CUDA",
         )
     if re.search(r"requirement error: invalid expression|unsupported capabilities found", refusal):
         raise ImageFault(
@@ -78,6 +80,8 @@ def blame_the_image(refusal: str, driver: str | None) -> None:
             "a valid NVIDIA_REQUIRE_* and NVIDIA_DRIVER_CAPABILITIES",
             "mend them in the final stage, like cuda>=12.4 and compute,utility",
             refusal,
+            code="boot.nvidia-variables",
+            subject="NVIDIA_REQUIRE_CUDA",
         )
 
 

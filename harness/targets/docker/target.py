@@ -166,6 +166,8 @@ class DockerTarget:
                     "an entrypoint that runs the command",
                     fix,
                     said,
+                    code="boot.entrypoint",
+                    subject=words,
                 ) from None
             raise HarnessError("the container died as it started", None, said) from None
 
@@ -196,9 +198,21 @@ class DockerTarget:
         if not self._runs_here():
             here = f"linux/{self._engine.architecture}"
             message = f"the image is for {self._plain.image.config.platform} and cannot run on this {here} runner"
-            return WrongPlatform(message, here, f"build it with --platform {here}, or qualify it on a matching runner")
+            return WrongPlatform(
+                message,
+                here,
+                f"build it with --platform {here}, or qualify it on a matching runner",
+                code="boot.platform",
+                subject=here,
+            )
         fix = "install Python in the final stage, or copy the builder's interpreter into it"
-        return ImageFault("the image has no Python 3.8 or later that starts", "Python 3.8 or later", fix)
+        return ImageFault(
+            "the image has no Python 3.8 or later that starts",
+            "Python 3.8 or later",
+            fix,
+            code="python.missing",
+            subject="python3",
+        )
 
 
 def _changed(settings: Settings, **changes: object) -> Settings:

@@ -36,7 +36,7 @@ def looked_up(container: Container, probe: Probe) -> Numbers:
         if (found := int(name) if name.isdecimal() else probe.ask(Account(table, name))) is None:
             message = f"the image cannot start as '{container.user}': unable to find {table} {name}"
             fix = "create it before the USER line (RUN useradd ...), or use a number"
-            raise ImageFault(message, "an account in /etc/passwd", fix)
+            raise ImageFault(message, "an account in /etc/passwd", fix, code="boot.no-account", subject="USER")
         return found
 
     user, _, group = (container.user or "").partition(":")

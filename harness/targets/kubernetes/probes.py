@@ -75,6 +75,8 @@ class Probe:
                 "an entrypoint that runs the command",
                 'end the entrypoint with exec "$@", or drop `container.entrypoint: keep`',
                 last_lines(lost.detail),
+                code="boot.entrypoint",
+                subject=" ".join(entrypoint)[:200],
             ) from None
         self.identity = self._channel.identity
 

@@ -144,7 +144,12 @@ def _raise_known(said: str) -> None:
     if _NO_SUCH_ACCOUNT.search(said):
         fix = "create it before the USER line (RUN useradd ...), or use a number"
         raise ImageFault(
-            "the image cannot start as its user, who has no account", "an account in /etc/passwd", fix, said
+            "the image cannot start as its user, who has no account",
+            "an account in /etc/passwd",
+            fix,
+            said,
+            code="boot.no-account",
+            subject="USER",
         )
     nvidia.blame_the_image(said, None)
     if _NOT_A_PROGRAM.search(said):

@@ -199,7 +199,12 @@ class KubernetesTarget:
         except NotAProgram as error:
             fix = "let any uid read and run the interpreter: chmod -R a+rX, outside a private home"
             raise ImageFault(
-                "Python does not start under the restriction", "a Python for any uid", fix, str(error)
+                "Python does not start under the restriction",
+                "a Python for any uid",
+                fix,
+                str(error),
+                code="python.broken",
+                subject="python3",
             ) from None
         except ClusterError as error:
             if error.status not in (400, 403, 422):

@@ -40,7 +40,6 @@ def has(engine, name):
     return any(name in (image["RepoDigests"] or ()) for image in engine.api.images(name.partition("@")[0]))
 
 
-@pytest.mark.thorough
 def test_the_digest_that_was_pinned_is_qualified_signed_and_promoted(harness, images, engine, registry, push):
     repository = images.name("moving", registry.address)
     pinned = push(f"{repository}:nightly", "sound")

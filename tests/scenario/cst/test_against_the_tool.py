@@ -61,7 +61,7 @@ def compared(harness, image, *configs, **env):
     return [(test["Name"].rpartition(": ")[2], test["Pass"], status == "passed") for test, status in pairs]
 
 
-@pytest.mark.parametrize("which", [pytest.param("sound", marks=pytest.mark.thorough), "broken"])
+@pytest.mark.parametrize("which", ["sound", "broken"])
 def test_every_test_ends_the_same(request, harness, engine, which):
     outcomes = compared(harness, request.getfixturevalue(which), *FILES)
     words = [name.split(",")[0].split() if "," in name else ["pass", "fail"] for name, _, _ in outcomes]
@@ -96,7 +96,6 @@ def test_each_key_of_the_metadata_can_fail(harness, sound):
     assert harness.qualify(sound, "".join(checks)).expect(1).failed == [config.stem for config in configs]
 
 
-@pytest.mark.thorough
 def test_json_has_no_defaults_and_run_options_apply(harness, sound):
     harness.write("shared/seen", "mounted")
     harness.write("vars.env", "FROM_FILE='a b'")
@@ -116,7 +115,6 @@ def test_json_has_no_defaults_and_run_options_apply(harness, sound):
     assert [each[1:] for each in outcomes] == [(True, True)] * 2 + [(False, False)] * 2
 
 
-@pytest.mark.thorough
 def test_its_traps_are_not_copied(harness, sound):
     tests = """
         schemaVersion: 2.0.0

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Literal
 
-from harness.model.report import Problem
+from harness.model.report import Finding
 
 Rule = Literal["wheels", "overwritten", "cuda-majors", "driver-library", "variables", "driver-version", "compiler"]
 
@@ -16,7 +16,7 @@ class Level(StrEnum):
 
 
 @dataclass(frozen=True)
-class Finding:
+class Violation:
     rule: Rule
     level: Level
     subject: str  # a package, a variable or a library
@@ -25,7 +25,14 @@ class Finding:
     found: str
     fix: str
 
-    @property
-    def problem(self) -> Problem:
+    def finding(self, fails: bool) -> Finding:
         way_out = f"; if it is meant, `ignore: [{self.subject}]`" if self.level is Level.SUSPICIOUS else ""
-        return Problem(summary=self.summary, expected=self.expected, found=self.found, fix=self.fix + way_out)
+        return Finding(
+            code=f"gpu-stack.{self.rule}",
+            subject=self.subject,
+            severity="error" if fails else "warning",
+            summary=self.summary,
+            expected=self.expected,
+            found=self.found,
+            fix=self.fix + way_out,
+        )

@@ -1,0 +1,5 @@
+from pydantic import BaseModel
+
+
+class Score(BaseModel):
+    value: float = 0

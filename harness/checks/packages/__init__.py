@@ -1,0 +1,1 @@
+"""`packages`: the installed distributions are the wanted ones, and fit together."""

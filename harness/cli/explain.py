@@ -1,0 +1,30 @@
+"""`harness explain`."""
+
+from typing import Annotated
+
+import typer
+
+from harness.model.errors import InputError, did_you_mean
+
+
+def explain(
+    code: Annotated[
+        str | None, typer.Argument(metavar="[CODE]", help="Like elf.missing-library. Default: list them all.")
+    ] = None,
+) -> None:
+    """Say what a finding's code means, and how to fix it."""
+    from harness.model.codes import codes
+    from harness.report import text
+
+    if code is None:
+        width = max(map(len, codes()))
+        typer.echo(
+            "\n".join(f"{each.name:<{width}}  {each.means.partition('. ')[0].rstrip('.')}" for each in codes().values())
+        )
+        return
+    if (known := codes().get(code.lower())) is None:
+        raise InputError(f"no finding has the code '{code[:100]}'; {did_you_mean(code[:100], codes())}")
+    entry = f'accept: [{{code: {known.name}, subject: "GLOB", reason: "why", until: YYYY-MM-DD}}]'
+    rows = [("means", known.means), ("subject", known.subject), ("fix", known.fix)]
+    rows.append(("accept", "\n".join(filter(None, [None if known.not_checked else entry, known.if_accepted]))))
+    typer.echo(f"{known.name}\n{text.details(iter(rows), '    ')}")
