@@ -7,7 +7,8 @@ import pytest
 from harness.checks.kinds import KINDS, kind_named
 from harness.model.container import Container, Mount
 from harness.model.image import Build
-from harness.model.report import CheckResult, Report, Subject
+from harness.model.report import Accepted, CheckResult, Report, Subject
+from harness.scenario.accept import Accept
 from harness.scenario.load import load_scenario
 from harness.scenario.schema import Budget, Scenario
 from tests.support.docs import PAGES, save_example, scenarios_in
@@ -22,7 +23,7 @@ def test_example_is_a_valid_scenario(tmp_path, example):
 
 
 @pytest.mark.parametrize(
-    "spec", [Scenario, Build, Container, Mount, Budget, Report, Subject, CheckResult, *KINDS], ids=str
+    "spec", [Scenario, Build, Container, Mount, Budget, Accept, Report, Subject, CheckResult, Accepted, *KINDS], ids=str
 )
 def test_every_key_is_documented(spec):
     fields = (kind_named(spec) if isinstance(spec, str) else spec).model_fields

@@ -27,8 +27,9 @@ def is_compute_driver(soname: str) -> bool:
     return fits(soname, _table()["compute_driver"])
 
 
-def is_gpu_runtime(soname: str) -> bool:
-    return fits(soname, _table()["gpu_runtime"])
+def gpu_runtime_of(soname: str) -> str | None:
+    """The accelerator, if it is one of the libraries that frameworks compute with."""
+    return next((name for name, patterns in _table()["gpu_runtime"].items() if fits(soname, patterns)), None)
 
 
 def is_imported_first(soname: str) -> bool:

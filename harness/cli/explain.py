@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from harness.model.errors import InputError, did_you_mean
+from harness.model.errors import InputError
 
 
 def explain(
@@ -13,7 +13,7 @@ def explain(
     ] = None,
 ) -> None:
     """Say what a finding's code means, and how to fix it."""
-    from harness.model.codes import codes
+    from harness.model.codes import codes, unknown
     from harness.report import text
 
     if code is None:
@@ -23,7 +23,7 @@ def explain(
         )
         return
     if (known := codes().get(code.lower())) is None:
-        raise InputError(f"no finding has the code '{code[:100]}'; {did_you_mean(code[:100], codes())}")
+        raise InputError(unknown(code))
     entry = f'accept: [{{code: {known.name}, subject: "GLOB", reason: "why", until: YYYY-MM-DD}}]'
     rows = [("means", known.means), ("subject", known.subject), ("fix", known.fix)]
     rows.append(("accept", "\n".join(filter(None, [None if known.not_checked else entry, known.if_accepted]))))

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 
+from harness.model.errors import did_you_mean
+
 
 @dataclass(frozen=True)
 class Code:
@@ -20,6 +22,12 @@ class Code:
         if self.not_checked:
             return "It cannot be accepted."
         return "The check ends here, so accepting it leaves the run incomplete." if self.ends_check else None
+
+
+def unknown(name: str) -> str:
+    """The message for a code that there is not. Its area is the part that people get right."""
+    area = [known for known in codes() if known.startswith(name.partition(".")[0] + ".")]
+    return f"no finding has the code '{name[:100]}'; {did_you_mean(name[:100], area or codes())}"
 
 
 @cache

@@ -22,12 +22,13 @@ class Acceptance:
 
     def applied(self, outcome: Outcome) -> Outcome:
         """The outcome as it would be without the accepted findings. To apply it twice changes nothing."""
-        left, accepted = [], []
-        for finding in outcome.findings:
+        left, accepted, gone = [], [], set()
+        for place, finding in enumerate(outcome.findings):
             entries = [entry for entry in self._entries if finding.severity != "unknown" and entry.matches(finding)]
             self._matched.update(entries)
             if valid := [entry for entry in entries if (entry.until or date.max) >= self._today]:
                 entry = max(valid, key=lambda entry: entry.until or date.max)
+                gone.add(place)
                 accepted.append(Accepted(**finding.model_dump(), reason=entry.reason, until=entry.until))
             else:
                 left.append(_expired(finding, entries[0]) if entries else finding)
@@ -38,12 +39,19 @@ class Acceptance:
             unchecked = Outcome(Status.SKIPPED, "the check went no further")
         summary = f"{count(len(accepted), 'finding')} accepted"
         rest = judged(left, summary)
+        facts = dict(outcome.facts)
+        if "locations" in facts:  # lint has one for each problem
+            facts["locations"] = [each for place, each in enumerate(facts["locations"]) if place not in gone]
         # A warning that is left must not stand for a check that was not finished.
         if unchecked and rest.status in (Status.PASSED, Status.WARNED):
             worst = rest if left and unchecked.status is Status.WARNED else unchecked
             rest = replace(worst, summary=f"{summary}, but {worst.summary}", problems=[*left, *unchecked.findings])
+            facts |= (
+                {"locations": facts["locations"] + unchecked.facts.get("locations", [])} if "locations" in facts else {}
+            )
         return replace(
             outcome,
+            facts=facts,
             status=rest.status,
             summary=rest.summary,
             problems=rest.problems,

@@ -11,14 +11,9 @@ def render(report: Report, workspace: str) -> Iterator[str]:
     for check in report.checks:
         places = check.facts.get("locations")
         level = "error" if check.status is Status.FAILED else "warning"
-        lines = (
-            [(str(at.get("file")), str(at.get("line"))) for at in places if isinstance(at, dict)]
-            if isinstance(places, list)
-            else []
-        )
-        for problem in check.problems:
-            # Accepted findings have left the list, so a problem's own words tell which place is its own.
-            for file, line in [at for at in lines if problem.summary.startswith(f"{at[0]}:{at[1]}: ")][:1]:
+        for problem, place in zip(check.problems, places if isinstance(places, list) else (), strict=False):
+            if isinstance(place, dict):
+                file, line = str(place.get("file")), str(place.get("line"))
                 properties = {"file": os.path.relpath(file, workspace), "line": line, "title": f"lint: {check.id}"}
                 listed = ",".join(f"{key}={_property(value)}" for key, value in properties.items())
                 rows = [problem.summary.removeprefix(f"{file}:{line}: "), text.details(text.problem_rows(problem))]

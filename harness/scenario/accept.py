@@ -7,8 +7,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, WithJsonSchema
 
-from harness.model.codes import codes
-from harness.model.errors import did_you_mean
+from harness.model.codes import codes, unknown
 from harness.model.report import Finding
 from harness.model.spec import Spec, Text
 
@@ -17,7 +16,7 @@ _DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
 
 def _code(name: str) -> str:
     if name not in codes():
-        raise ValueError(f"no finding has the code '{name}'; {did_you_mean(name, codes())}")
+        raise ValueError(unknown(name))
     if codes()[name].not_checked:
         raise ValueError(f"{name} says that something was not checked, and that cannot be accepted into a pass")
     return name

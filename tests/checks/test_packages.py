@@ -56,7 +56,7 @@ VENVS = {
     "other-build": Venv(wheel("vision-headless", {"vision.py": ""}), client("import vision", "vision")),
     "twins": Venv(wheel("cv-a", {"cv/__init__.py": "a = 1"}), wheel("cv-b", {"cv/__init__.py": "b = 1"})),
     "broken-twins": Venv(wheel("cv-a", {"cv/__init__.py": "from cv.core import a", "cv/core.py": "a = 1"}), wheel("cv-b", {"cv/core.py": "b = 1"})),
-    "namespace": Venv(*(wheel(f"ns-{n}", {"ns/__init__.py": f"# {n}", f"ns/{n}.py": "", "tests/test_it.py": n}) for n in "ab")),
+    "namespace": Venv(*(wheel(f"ns-{n}", {"ns/__init__.py": f"# {n}", f"ns/{n}.py": "", "tests/test_it.py": n, "build_backend.py": n}) for n in "ab")),
     "no-pth": Venv(wheel("dsl", {"dsl.pth": "dsl_home/packages\n", "dsl_home/packages/lang/__init__.py": ""}), then="rm dsl.pth"),
     "editable": own("fine", {"io.py": GUARDED, "tests/test_io.py": "import hypothesis", "plot.py": "import matplotlib"}, requires=["matplotlib; extra == 'plot'"]),
     "no-source": Venv(then=f"{install_editable('gone')} && rm -r /src/gone/src", files=editable("gone", {"src/gone/__init__.py": ""})),

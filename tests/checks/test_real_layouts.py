@@ -63,6 +63,8 @@ VENVS = {
     ),
     "provider": Venv(ORT, CUBLAS),
     "no-cublas": Venv(ORT),
+    "any-provider": Venv(wheel("infer", {"infer/__init__.py": "", "infer/core.abi3.so": extension("core"), "infer/libbackend-cuda.so": plugin("libcudnn.so.9"), "infer/libbackend-hip.so": plugin("libamdhip64.so.7")})),
+    "other-major": Venv(CUBLAS, wheel("infer", {"infer/__init__.py": "", "infer/core.abi3.so": extension("core"), "infer/libbackend-cuda.so": plugin("libcublas.so.11")})),
     "all-native-lost": Venv(wheel("llama", {"llama/__init__.py": "", "llama/libllama.so": plugin("libggml.so.1")})),
     "two-majors": Venv(CUPY_11, RUNTIME_11, RUNTIME_12, wheel("kernels-cu13", {"k.py": ""})),
     "stranded": Venv(CUPY_11, RUNTIME_12),
@@ -94,6 +96,8 @@ ELF = {
     "elf-named-plugin": ("c-library", {"packages": "shmem"}, "failed", [("error", "elf.missing-library", "shmem")], "libmlx5.so.1"),
     "elf-provider": ("provider", {}, "passed", [], "opened only on demand"),
     "elf-no-cublas": ("no-cublas", {}, "failed", [("error", "elf.missing-library", "onnxruntime-gpu")], "needs libcublas.so.13, which is missing, so onnxruntime-gpu cannot use the GPU"),
+    "elf-any-provider": ("any-provider", {}, "failed", [("error", "elf.missing-library", "infer")], "libcudnn.so.9, which is missing, so infer cannot use the GPU"),
+    "elf-other-major": ("other-major", {}, "passed", [], "opened only on demand"),
     "elf-all-lost": ("all-native-lost", {}, "warned", [("warning", "elf.missing-library", "llama")], "without libggml.so.1"),
 }  # fmt: skip
 STACK = {
@@ -114,7 +118,7 @@ def run(module_harness, images):
         "no-cublas": Venv(ORT, then="sed -i s/libcublas.so.12/libcublas.so.13/g onnxruntime/libprovider_cuda.so"),
     }
     checks = "\n".join(map(checks_of, ("imports", "elf", "gpu-stack"), (IMPORTS, ELF, STACK)))
-    return module_harness.qualify(image_of(images, venvs, "WORKDIR /srv"), checks).expect(1)
+    return module_harness.qualify(image_of(images, venvs, "WORKDIR /srv"), checks, top="accelerator: cuda").expect(1)
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -15,7 +15,6 @@ STUBS = "/usr/local/cuda/lib64/stubs"
 @dataclass(frozen=True)
 class Sound:
     build: object
-    warns: tuple[str, ...] = ()  # the only checks that may
 
 
 def cublas():
@@ -62,8 +61,8 @@ SOUND = {
     "a library that needs the host's driver": Sound(lambda images: holding(images, package("driver", module(["libcuda.so.1"])), lines="ENV NVIDIA_VISIBLE_DEVICES=all")),
     "a library that its package preloads": Sound(_preloading),
     "code for two GPU generations": Sound(lambda images: holding(images, cublas(), package("kernels", module(device=fatbin(80, 90))))),
-    "one build for each CUDA and ROCm": Sound(_one_build_each, warns=("elf-venv",)),
-    "torch for CUDA": Sound(lambda images: holding(images, parts.torch(cuda="12.8"), lines="ENV NVIDIA_VISIBLE_DEVICES=all"), warns=("shm",)),
+    "one build for each CUDA and ROCm": Sound(_one_build_each),
+    "torch for CUDA": Sound(lambda images: holding(images, parts.torch(cuda="12.8"), lines="ENV NVIDIA_VISIBLE_DEVICES=all")),
 }  # fmt: skip
 
 

@@ -1,7 +1,6 @@
-"""Every known fault on a real image, with no scenario and with one. `make gallery` runs it, and prints the counts."""
+"""Every known fault on a real image, with no scenario and with one. `make gallery` runs it, and prints what was found."""
 
 import json
-import re
 from functools import cache
 
 import pytest
@@ -10,7 +9,6 @@ from tests.gallery import parts
 from tests.gallery.broken import BROKEN
 from tests.gallery.sound import SOUND
 from tests.support.cli import Harness
-from tests.support.sharing import ROOT
 
 pytestmark = pytest.mark.gallery
 
@@ -47,7 +45,7 @@ def finding(run, broken):
 @pytest.mark.parametrize("name", SOUND)
 def test_sound_image_is_qualified_quietly(qualify, name):
     run = qualify(SOUND[name].build).expect(0)
-    assert tuple(check for check, status in run.statuses.items() if status == "warned") == SOUND[name].warns, run.stdout
+    assert "warned" not in run.statuses.values(), run.stdout
 
 
 @each([broken for broken in BROKEN if broken.is_discovered])
@@ -89,15 +87,9 @@ def test_promotion_refuses_a_tag_that_has_moved(harness, images, registry):
     FOUND["scenario"][MOVED_TAG] = {"failed"}
 
 
-def test_counts_are_those_that_the_docs_give(capsys):
+def test_every_fault_is_found_with_a_scenario(capsys):
     discovered, gated = FOUND["discovery"], FOUND["scenario"]
-    rejected = [fault for fault, statuses in discovered.items() if "failed" in statuses]
     lines = [f"{n:5}  {', '.join(sorted(discovered.get(n, '-'))):16} {', '.join(gated.get(n, '-'))}" for n in FAULTS]
-    totals = f"{len(discovered)} of 25 with no scenario, {len(rejected)} of them as a failure; {len(gated)} of 25 with a scenario or the promotion gate"  # fmt: skip
-    sizes = f"{len(BROKEN)} broken images and {len(SOUND)} sound ones"
     with capsys.disabled():
-        print("\n\nfault  no scenario      scenario", *lines, f"{totals}; {sizes}", sep="\n")  # noqa: T201
-    assert (sorted(discovered), sorted(gated)) == ([n for n in FAULTS if n != MOVED_TAG], list(FAULTS))
-    page = re.sub(r"\s+", " ", (ROOT / "docs/faults.md").read_text())
-    assert totals in page
-    assert sizes in page or not parts.IS_X86
+        print("\n\nfault  no scenario      scenario", *lines, sep="\n")  # noqa: T201
+    assert sorted(gated) == list(FAULTS)

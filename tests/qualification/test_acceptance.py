@@ -125,7 +125,7 @@ def test_acceptance_holds_through_its_last_day(today, status):
 )
 def test_bad_entry_names_its_line(harness, entry, words):
     run = harness.local(OWN, top=f"accept:\n  - {{code: file.type, reason: x}}\n  - {entry}").expect(2)
-    assert "scenario-1.yaml:5" in run.stderr
+    assert ".yaml:5:" in run.stderr
     assert words in run.stderr
 
 

@@ -36,7 +36,11 @@ class ElfCheck(NativeCheck):
         gaps += instructions.judge(found, chosen, self.cpu)
         has_driver = context.has_gpu and context.accelerator == "cuda"
         rules = Rules(
-            self.allow_missing, lambda library: self.excludes(library.shown, library), has_driver, self.names_libraries
+            self.allow_missing,
+            lambda library: self.excludes(library.shown, library),
+            has_driver,
+            self.names_libraries,
+            context.accelerator,
         )
         each = findings(found, list(resolution.roots(found, chosen)), rules)
         fatal = [finding for finding in each if finding.weight is Weight.FATAL]

@@ -1,5 +1,6 @@
 """Decides, for each fault of the loader, whether it fails the check, warns, or is no fault here."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -12,6 +13,9 @@ from harness.checks.native.explanation import elsewhere
 from harness.checks.native.preloading import Preloaded, Preloading
 from harness.checks.native.resolution import Resolved
 from harness.checks.native.selection import Chosen
+from harness.model.report import Accelerator
+
+_GPU_PROVIDER = re.compile(r"(?i)(?<![a-z])(lib)?(cuda|gpu|rocm|hip)(?![a-z])")
 
 
 class Weight(StrEnum):
@@ -55,6 +59,7 @@ class Rules:
     excludes: Callable[[Library], bool]
     has_driver: bool
     is_named: bool = False
+    accelerator: Accelerator = "none"
 
 
 def findings(found: Environment, roots: Sequence[tuple[Chosen, Resolved]], rules: Rules) -> list[WeighedFault]:
@@ -72,22 +77,34 @@ def findings(found: Environment, roots: Sequence[tuple[Chosen, Resolved]], rules
         else finding
         for finding in each
     ]
-    return list(_with_lost_packages(found, roots, each))
+    return list(_with_lost_packages(found, roots, each, rules.accelerator))
 
 
 def _with_lost_packages(
-    found: Environment, roots: Sequence[tuple[Chosen, Resolved]], each: Sequence[WeighedFault]
+    found: Environment, roots: Sequence[tuple[Chosen, Resolved]], each: Sequence[WeighedFault], accelerator: Accelerator
 ) -> Iterator[WeighedFault]:
     """A file that is opened on demand matters where it is what its package is for, and a library of it is nowhere."""
     broken = {finding.choice for finding in each if finding.weight.stops_loading}
     with_code = {choice.library.owner for choice, _ in roots if choice not in broken}
+    on_the_gpu = {
+        choice.library.owner
+        for choice, root in roots
+        if choice not in broken and any(libraries.gpu_runtime_of(binary.name) for binary in root.loaded.files)
+    }
+    stems = {library.binary.name.partition(".")[0] for library in found.libraries}
     for finding in each:
         library, fault = finding.choice.library, finding.fault
         is_gone = finding.weight is Weight.OPTIONAL and fault.kind == "missing" and not fault.other
         if not is_gone or libraries.is_optional(library.shown) or libraries.may_lack(library.shown, fault.name):
             yield finding
-        elif libraries.is_gpu_runtime(fault.name) and is_a_gpu_build(library.owner):
+        elif libraries.gpu_runtime_of(fault.name) and is_a_gpu_build(library.owner):
             yield _unless_elsewhere(found, finding, Weight.FATAL)
+        elif libraries.gpu_runtime_of(fault.name):
+            # A file for the other vendor, or for another CUDA major than the image's, was never meant to load.
+            is_meant = libraries.gpu_runtime_of(fault.name) == accelerator and fault.name.partition(".")[0] not in stems
+            is_lost = is_meant and not finding.choice.family and library.owner not in on_the_gpu
+            weight = Weight.FATAL if _GPU_PROVIDER.search(library.binary.name) else Weight.UNUSABLE
+            yield _unless_elsewhere(found, finding, weight) if is_lost else finding
         elif not finding.choice.family and (library.is_tagged or library.owner not in with_code):
             yield _unless_elsewhere(found, finding, Weight.UNUSABLE)
         else:

@@ -1,6 +1,6 @@
 """Distributions whose code is not where they put it: overwritten by another, or left behind."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from harness.checks.imports import auto, diagnosis
 from harness.checks.installed import Installation
@@ -39,13 +39,23 @@ def _lives_in_a_subfolder(found: Distribution) -> bool:
     return all("." in module for module in found.modules)
 
 
+def _matters(overlap: Overlap, rivals: Sequence[Distribution]) -> bool:
+    """Wheels also ship tests and build scripts by accident, under the same few names."""
+    starts = tuple(
+        f"{found.site}/{main.replace('.', '/')}{end}"
+        for found in rivals
+        for main in auto.main_modules(found)
+        for end in "/."
+    )
+    return overlap.path.startswith(starts) or not overlap.path.endswith(".py")
+
+
 def overwritten(trial: Trial) -> Iterator[Finding]:
     installation = trial.installation
     sites = tuple(dict.fromkeys(found.site for found in installation.chosen))
     by_rivals: dict[tuple[str, ...], list[Overlap]] = {}
     for overlap in installation.runtime.session.ask(Overlaps(sites, timeout=trial.loader.timeout)):
-        module = overlap.path.rpartition("-packages/")[2].removesuffix(".py").replace("/", ".")
-        if not auto.is_stray(module) and module != "__init__" and not module.startswith("."):
+        if _matters(overlap, [installation.by_name[name] for name in overlap.claimed_by]):
             by_rivals.setdefault(overlap.claimed_by, []).append(overlap)
     for names, shared in by_rivals.items():
         rivals = [installation.by_name[name] for name in names]

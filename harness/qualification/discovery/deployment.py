@@ -32,10 +32,15 @@ def of_the_image(config: ImageConfig | None, identity: Identity, accelerator: Ac
             yield DeviceGroupsCheck(id="device-groups", severity="warning")
 
 
-def of_the_jobs(config: ImageConfig | None, workloads: Sequence[Workload], planned: Sequence[Check]) -> Iterator[Check]:
-    """A sync writes to its cache, so only what is shipped ready to run is tried on a read-only root."""
+def of_the_jobs(
+    config: ImageConfig | None, identity: Identity, workloads: Sequence[Workload], planned: Sequence[Check]
+) -> Iterator[Check]:
+    """A sync writes to its cache, so only what is shipped ready to run is tried on a read-only root.
+
+    An image that runs as root shows no wish to be restricted, and its owner would not act on the answer.
+    """
     imports = {check.python: check.id for check in planned if isinstance(check, ImportsCheck)}
-    for workload in workloads if config else ():
+    for workload in workloads if config and identity.uid else ():
         if python := workload.where.get("python"):
             name, needs = f"restricted{workload.suffix}", (imports[python],)
             yield RestrictedCheck(id=name, python=python, needs=needs, caches=False, severity="warning")

@@ -181,7 +181,7 @@ class _Planner:
         """They come after the question of what there is to prove, since they prove nothing of a job."""
         config, identity = self._target.config, self._session.identity
         general = deployment.of_the_image(config, identity, self._plan.accelerator)
-        for check in (*deployment.of_the_jobs(config, self._workloads, self._plan.checks), *general):
+        for check in (*deployment.of_the_jobs(config, identity, self._workloads, self._plan.checks), *general):
             self._add(check, check.id)
         if config and (problem := deployment.venv_off_path(config, self._session, self._environments, projects)):
             self._add_finding("path", problem, Status.WARNED)
