@@ -4,13 +4,14 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from harness.checks.code import Runtime
+from harness.checks.gpu_stack.builds import has_a_framework
 from harness.checks.native.files import NativeFiles
 from harness.targets.answers import Distribution
 from harness.targets.queries import Installed
@@ -39,6 +40,7 @@ def resembles(distribution: str, module: str) -> bool:
 class Installation:
     runtime: Runtime
     every: Sequence[Distribution]
+    _requirements: dict[tuple[str, str], list[Requirement]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, runtime: Runtime, timeout: float) -> "Installation":
@@ -59,7 +61,7 @@ class Installation:
 
     def requirements(self, of: Distribution) -> list[Requirement]:
         """Those that hold for this interpreter, with no extra."""
-        return self._requirements[of.name]
+        return self._holding_for(of, "")
 
     def is_optional_for(self, of: Distribution, module: str) -> bool:
         """Whether only one of its extras would bring the module."""
@@ -70,8 +72,13 @@ class Installation:
         return any(resembles(each.name, module) for each in self.requirements(of))
 
     def is_asked_for(self, found: Distribution) -> bool:
-        """It is there for its own sake, and not because another package brought it."""
-        return found in self.own or found.name not in self._brought
+        """It is there for its own sake, and not because another package brought it. A framework always is."""
+        return found in self.own or found.name not in self._brought or has_a_framework([found.name])
+
+    def may_be_an_extra(self, found: Distribution) -> bool:
+        """Which extras the image's makers asked for is not recorded."""
+        named = (re.match(r"[\w.-]+", line) for other in self.every if other is not found for line in other.requires)
+        return found not in self.own and any(name and canonicalize_name(name[0]) == found.name for name in named)
 
     @cached_property
     def own(self) -> list[Distribution]:
@@ -83,16 +90,26 @@ class Installation:
 
     @cached_property
     def _brought(self) -> set[str]:
-        """By a requirement of any kind: which extras were asked for is not recorded."""
-        named = ((found, re.match(r"[\w.-]+", line)) for found in self.every for line in found.requires)
-        return {wanted for found, name in named if name and (wanted := canonicalize_name(name[0])) != found.name}
+        """By a requirement, or by an extra that a requirement names."""
+        brought, asked = set[str](), [(found.name, "") for found in self.every]
+        for name, extra in asked:
+            for each in self._holding_for(self.by_name[name], extra):
+                wanted = canonicalize_name(each.name)
+                brought |= {wanted} - {name}
+                asked += [(wanted, e) for e in each.extras if wanted in self.by_name and (wanted, e) not in asked]
+        return brought
+
+    def _holding_for(self, found: Distribution, extra: str) -> list[Requirement]:
+        if (found.name, extra) not in self._requirements:
+            markers = {**self._markers, "extra": extra}
+            self._requirements[found.name, extra] = [
+                each for line in found.requires if (each := _holding(line, markers))
+            ]
+        return self._requirements[found.name, extra]
 
     @cached_property
-    def _requirements(self) -> dict[str, list[Requirement]]:
-        markers = {**self.runtime.markers(), "extra": ""}
-        return {
-            found.name: [each for line in found.requires if (each := _holding(line, markers))] for found in self.every
-        }
+    def _markers(self) -> dict[str, str]:
+        return self.runtime.markers()
 
 
 def _holding(line: str, markers: dict[str, str]) -> Requirement | None:

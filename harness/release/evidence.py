@@ -47,8 +47,6 @@ class Evidence:
             gpus=tuple(dict.fromkeys(gpu.name for gpu in report.runner.gpus)),
             started_at=report.started_at,
             signed_by=str(self.signed_by) if self.signed_by else None,
-            discovered=report.scenario.discovered,
-            accepted=tuple(dict.fromkeys(each for check in report.checks for each in check.accepted)),
         )
 
 

@@ -41,8 +41,6 @@ class Judged(Record):
     gpus: tuple[str, ...]
     started_at: str
     signed_by: str | None  # the file of the trusted key
-    discovered: bool = False
-    accepted: tuple[Accepted, ...] = ()
 
 
 class Transfer(Record):
@@ -68,6 +66,7 @@ class Outcome(Record):
     platforms: tuple[str, ...] = ()
     reports: tuple[Judged, ...] = ()
     refusals: tuple[Refusal, ...] = ()
+    accepted: tuple[Accepted, ...] = ()  # the findings that the reports' scenarios accepted
     transfer: Transfer | None = None
     statements: tuple[str, ...] = ()  # digests of the artifacts that hold the signed reports
     carried: int = 0  # other artifacts that came along: signatures, SBOMs

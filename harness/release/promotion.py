@@ -126,6 +126,8 @@ class _Promotion:
             self.notes.append(f"{platforms} ships in the index untested, because the policy does not ask for it")
         if unverified := [each.name for each in self.evidence if each.envelope and not each.signed_by]:
             self.notes.append(f"the signature of {listing(unverified)} was not verified: the policy names no `keys`")
+        if discovered := [each.name for each in self.evidence if each.report.scenario.discovered]:
+            self.notes.append(f"{listing(discovered)} used discovery, which checks only what it finds in the image")
         if all(each.report.scope != "gpu" for each in self.evidence):
             self.notes.append("the evidence is cpu-only: no GPU qualification is claimed")
 
@@ -153,7 +155,11 @@ class _Promotion:
     def _outcome(self, result: Result, **more: Any) -> Outcome:
         reports = tuple(each.judged() for each in self.evidence)
         refusals, notes = tuple(dict.fromkeys(self.refusals)), tuple(self.notes)
-        return Outcome(result=result, reports=reports, refusals=refusals, notes=notes, **self.facts, **more)
+        checks = (check for each in self.evidence for check in each.report.checks)
+        accepted = tuple(dict.fromkeys(finding for check in checks for finding in check.accepted))
+        return Outcome(
+            result=result, accepted=accepted, reports=reports, refusals=refusals, notes=notes, **self.facts, **more
+        )
 
 
 def _store(evidence: Evidence, envelope: bytes, found: Found, destination: Repository) -> str:

@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from harness.model.secrets import Secrets
 from harness.model.units import count, format_size, listing
 from harness.release.outcome import Judged, Outcome, Transfer
-from harness.release.policy import DISCOVERED
 from harness.report import text
 
 
@@ -21,10 +20,8 @@ def as_json(outcome: Outcome) -> str:
 def as_text(outcome: Outcome) -> str:
     outcome = _masked(outcome)
     blamed = {each.report for each in outcome.refusals}
-    lines = []
-    for report in (report for report in outcome.reports if report.file not in blamed):
-        lines.append(_report_line(report))
-        lines += filter(None, [text.details(text.accepted_rows(report.accepted), "    ")])
+    lines = [_report_line(report) for report in outcome.reports if report.file not in blamed]
+    lines += filter(None, [text.details(text.accepted_rows(outcome.accepted), "    ")])
     for each in outcome.refusals:
         lines.append(text.one_line(f"✗ {each.rule:<10} {' '.join(filter(None, (each.report, each.summary)))}"))
         lines.append(text.details(text.problem_rows(each), "    "))
@@ -40,8 +37,7 @@ def _masked(outcome: Outcome) -> Outcome:
 def _report_line(report: Judged) -> str:
     scope = f"gpu ({listing(report.gpus, 3)})" if report.scope == "gpu" else report.scope
     signed = f"signed by {os.path.basename(report.signed_by)}" if report.signed_by else None
-    name = report.scenario + (" with discovery" if report.discovered and report.scenario != DISCOVERED else "")
-    words = filter(None, (name, report.platform, scope, report.started_at, signed))
+    words = filter(None, (report.scenario, report.platform, scope, report.started_at, signed))
     return text.one_line(f"✓ {report.file}  {', '.join(words)}")
 
 

@@ -30,6 +30,8 @@ def _times(check: CheckResult) -> Iterator[tuple[str, str]]:
 
 
 class Terminal:
+    ends_in_verdict = True  # then findings are told under the verdict, and not under each check
+
     def __init__(self) -> None:
         self._is_live = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
         self._width = 10
@@ -75,7 +77,8 @@ class Terminal:
         if check.status in (Status.SKIPPED, Status.WARNED, Status.ERROR):
             summary = f"{check.status}: {summary}"
         self._row(text.MARKS[check.status], _STATUS_COLOURS.get(check.status, _RED), check.id, check.seconds, summary)
-        self._details([*_times(check), *(() if check.problems else text.closing_rows(check))])
+        is_put_off = self.ends_in_verdict and (check.problems or check.accepted)
+        self._details([*_times(check), *(() if is_put_off else text.detail_rows(check))])
 
     def verdict(self, report: Report, folder: Path | None) -> None:
         if os.environ.get("GITHUB_ACTIONS") == "true":

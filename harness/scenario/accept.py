@@ -37,7 +37,7 @@ def _day(value: object) -> date:
     raise ValueError(f"'{value}' is not a date; write year, month and day, like 2027-03-01")
 
 
-Day = Annotated[date, BeforeValidator(_day), WithJsonSchema({"type": "string", "pattern": rf"^{_DATE}$|\$\{{"})]
+Day = Annotated[date, BeforeValidator(_day), WithJsonSchema({"pattern": rf"^{_DATE}$|\$\{{"})]
 
 
 class Accept(Spec):

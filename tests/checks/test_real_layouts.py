@@ -55,6 +55,9 @@ VENVS = {
     "only-setting": Venv(pure("site_app", "import os; os.environ['DATABASE_URL']")),
     "clash": Venv(pure("first", "import sys; sys.taken = 1"), pure("second", "import sys; assert not hasattr(sys, 'taken')")),
     "codec": Venv(APP, wheel("helper", {"helper.abi3.so": extension("helper", links=["libnvidia-encode.so.1"])})),
+    "wants-gpu": Venv(APP, wheel("helper", {"helper/__init__.py": "raise ImportError('The NVIDIA driver does not expose a usable CUDA device')", "helper/c.abi3.so": extension("c")})),
+    "wants-toolkit": Venv(APP, wheel("helper", {"helper/__init__.py": "def find_cuda_home():\n    assert 0\nfind_cuda_home()", "helper/c.abi3.so": extension("c")})),
+    "stray-build": Venv(wheel("kern", {"kern/c.abi3.so": extension("c"), "kern/ops.cpython-38-x86_64-linux-gnu.so": extension("ops")})),
     "shadowed": Venv(pure("mailer", "import email.message"), files={"srv/email.py": ""}),
     "other-copy": Venv(
         wheel("cv", {"cv/__init__.py": "import sys\nsys.path.insert(0, '/opt/old')\nimport cvcore\ncvcore.gapi", "cv/cvcore.abi3.so": extension("cvcore")}),
@@ -88,12 +91,15 @@ IMPORTS = {
     "only-setting": ("only-setting", ALL, "skipped", [], "0 modules loaded"),
     "clash": ("clash", ALL, "passed", [], "2 modules loaded"),
     "codec": ("codec", ALL, "passed", [], "helper (needs libnvidia-encode.so.1)"),
+    "wants-gpu": ("wants-gpu", ALL, "passed", [], "helper (needs a GPU)"),
+    "wants-toolkit": ("wants-toolkit", ALL, "warned", [("warning", "imports.failed", "helper")], "looks for the CUDA toolkit"),
     "shadowed": ("shadowed", ALL, "failed", [("error", "imports.shadowed", "/srv/email.py")], "/srv/email.py shadows the standard module email"),
     "other-copy": ("other-copy", ALL, "failed", [("error", "imports.shadowed", "/opt/old/cvcore.abi3.so")], "cv/config.py, which no package owns"),
 }  # fmt: skip
 ELF = {
     "elf-plugin": ("c-library", {}, "passed", [], "1 file of shmem, opened only on demand, may not"),
     "elf-named-plugin": ("c-library", {"packages": "shmem"}, "failed", [("error", "elf.missing-library", "shmem")], "libmlx5.so.1"),
+    "elf-stray-build": ("stray-build", {}, "passed", [], "resolve"),
     "elf-provider": ("provider", {}, "passed", [], "opened only on demand"),
     "elf-no-cublas": ("no-cublas", {}, "failed", [("error", "elf.missing-library", "onnxruntime-gpu")], "needs libcublas.so.13, which is missing, so onnxruntime-gpu cannot use the GPU"),
     "elf-any-provider": ("any-provider", {}, "failed", [("error", "elf.missing-library", "infer")], "libcudnn.so.9, which is missing, so infer cannot use the GPU"),

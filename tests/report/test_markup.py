@@ -1,6 +1,7 @@
 """What the pages promise whatever they are given, judged with no browser."""
 
 import os
+from datetime import date
 from enum import Enum
 from html.parser import HTMLParser
 from typing import Literal, get_args, get_origin, get_type_hints
@@ -94,6 +95,8 @@ def filled(kind, words):
     """An instance of a record's type with every field set, and the words in each that takes any text."""
     if kind in (str, JsonValue):
         return words
+    if kind is date:
+        return date(2027, 3, 1)
     if kind in (int, float, bool):
         return kind(1)
     if isinstance(kind, type) and issubclass(kind, Enum):

@@ -29,8 +29,19 @@ def run(module_harness):
 
 
 def test_failure_shows_expected_found_fix_and_rerun(run):
-    block = run.stdout.partition("✗ fails")[2].partition("✗ names")[0]
-    assert re.findall(r"^    (\w+) ", block, re.MULTILINE) == ["expected", "found", "fix", "rerun", "log"]
+    block = run.stdout.partition("\nrejected ")[2].partition("✗ fails")[2].partition("✗ names")[0]
+    assert re.findall(r"^    (\w+) ", block, re.MULTILINE) == ["expected", "found", "fix", "code", "rerun", "log"]
+
+
+def test_findings_of_one_code_are_one_line_in_the_terminal_and_folded_in_the_page(harness):
+    run = harness.local(
+        "- {id: many, kind: imports, modules: [no_a, no_b, no_c]}\n- {kind: imports, python: /no/python}"
+    ).expect(1)
+    advice, page = run.stdout.partition("\nrejected ")[2], (run.out / "report.html").read_text()
+    (line,) = [line for line in advice.splitlines() if line.startswith("✗ many")]
+    assert re.fullmatch(r"✗ many: 3 findings: no_a raised .*; also no_b, no_c", line)
+    assert re.search(r"<details[^>]*><summary>2 more of this code</summary>.*no_c raised", page, re.DOTALL)
+    assert ("`python`" in advice, "<code>python</code>" in page, "`" in page) == (True, True, False)
 
 
 def test_text_from_the_target_stays_text_in_terminals_and_logs(run):

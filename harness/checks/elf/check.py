@@ -81,7 +81,9 @@ class ElfCheck(NativeCheck):
                 found=listing(absent),
                 fix="warm the cache anew, or reinstall the package; if it was removed on purpose, `exclude` it",
             )
-        for choice in chosen:
+        # A published wheel may carry a stray file beside those that work, and its user can do nothing about it.
+        working = {choice.library.owner for choice in chosen if choice.library.is_extension}
+        for choice in (choice for choice in chosen if self.names_libraries or choice.library.owner not in working):
             if choice.library.for_another_python and not choice.library.is_extension:
                 summary = f"{choice.library.shown} is built for another Python, so this one does not import it"
                 yield Finding(

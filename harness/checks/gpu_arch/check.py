@@ -7,10 +7,11 @@ from packaging.utils import canonicalize_name
 from pydantic import AfterValidator
 
 from harness.binaries.device_code.code import Form
-from harness.binaries.device_code.compatibility import architecture, support, vendor_of
+from harness.binaries.device_code.compatibility import Support, architecture, support, vendor_of
 from harness.checks.base import Context, Outcome, judged
 from harness.checks.gpu_arch import runner, verdict
 from harness.checks.gpu_arch.holdings import Holding, holdings, with_what_they_link
+from harness.checks.installed import Installation
 from harness.checks.native.environment import Library
 from harness.checks.native.selection import Chosen, NativeCheck, survey
 from harness.model.report import Accelerator, Finding, Status
@@ -48,6 +49,11 @@ class GpuArchCheck(NativeCheck):
         ]
         if not is_asked:  # nobody asked, so not knowing is no error
             remarks = [remark.as_warning() if remark.severity == "unknown" else remark for remark in remarks]
+        if not is_asked and any(remark.code == "gpu-arch.missing" for remark in remarks):
+            # Nothing shows that a package which another brought is called on this GPU. A `gpu` check runs what is.
+            installation = Installation.of(runtime, self.limit)
+            brought = {each.name for each in installation.every if not installation.is_asked_for(each)}
+            remarks = [each for each in remarks if each.code != "gpu-arch.missing" or each.subject not in brought]
         facts = {"python": found.process.interpreter.executable, **_facts(held, wanted)}
         log = "".join(f"{holding.shown}: {verdict.contents(holding.code)}\n" for holding in held)
         return judged(remarks, self._summary(held, wanted), facts=facts, log=log)
@@ -98,7 +104,10 @@ class GpuArchCheck(NativeCheck):
         note = note if unjudged else ""
         if checked:
             whose = "" if self.requires else ", this runner's GPU,"
-            return f"native code for {listing(wanted)}{whose} in {_libraries(checked)}{note}"
+            native = [h for h in checked if any(support(h.code, name) is Support.NATIVE for name in wanted)]
+            if lacking := dict.fromkeys(h.choice.library.owner for h in checked if h not in native):
+                note = f"; none in some optional libraries of {listing(lacking, 3)}{note}"
+            return f"native code for {listing(wanted)}{whose} in {_libraries(native)}{note}"
         common = [name for vendor in ("cuda", "rocm") for name in verdict.shared(held, vendor) or ()]
         seen = f"; those that are required all run on {listing(common, 16)}" if common else ""
         return f"device code in {_libraries(held)}{seen}; no architecture was required of it{note}"

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from harness.binaries.loader import Fault
 from harness.checks import libraries
+from harness.checks.imports import mismatch
 from harness.checks.native.explanation import LET_THE_DRIVER_IN
 from harness.model.errors import OutOfDisk, OutOfMemory, says_disk_is_full
 from harness.model.report import Finding
@@ -31,6 +32,12 @@ _FIXES = (
         "the file is damaged, or for another machine: warm the cache anew",
     ),
 )
+
+
+def is_of_native_code(result: ImportResult) -> bool:
+    """The loader or an ABI stopped it, and no check that the package's own Python makes."""
+    is_mismatch = re.search(f"{mismatch.TELLING}|GLIBC|CXXABI", "\n".join(result.errors))
+    return bool(result.missing_libraries or result.extension or is_mismatch) or result.outcome != "exception"
 
 
 def lacks_only_the_driver(result: ImportResult) -> bool:
@@ -127,12 +134,19 @@ def _cause(result: ImportResult, timeout: float, has_gpu: bool) -> tuple[str, st
     if result.missing_libraries:
         return _missing_libraries(result, has_gpu)
     text = "\n".join(result.errors)
+    if re.search(r"(?i)cuda_home|\bnvcc\b", f"{text}\n{last_lines(result.traceback, 4)}"):
+        fix = "build the final stage on a CUDA devel image, or install cuda-nvcc and set ENV CUDA_HOME"
+        return f"looks for the CUDA toolkit, and raised {headline(result)}", fix
     fix = next((fix for pattern, fix in _FIXES if re.search(pattern, text)), "mend what the traceback names")
     return f"raised {headline(result)}", fix
 
 
 def headline(result: ImportResult) -> str:
-    return shortened(result.errors[0].partition("\n")[0]) if result.errors else format_status(result.status or 0)
+    return (
+        shortened(result.errors[0].partition("\n")[0].removesuffix(": "))
+        if result.errors
+        else format_status(result.status or 0)
+    )
 
 
 def _missing_libraries(result: ImportResult, has_gpu: bool) -> tuple[str, str]:

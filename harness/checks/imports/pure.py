@@ -17,8 +17,8 @@ from harness.targets.answers import Distribution, ImportResult
 Weight = Literal["error", "warning", "fact"]
 
 _WITHHELD = {
-    "a GPU": r"(?i)no (nvidia driver|cuda gpus?|hip gpus?|gpus? )|NVML|cuda(Error|_ERROR)_?(NoDevice|NO_DEVICE|Insuff)"
-    r"|0 active drivers|(cuda|gpu) (is )?(not available|required)|requires (a )?(cuda|gpu)",
+    "a GPU": r"(?i)^(?!.*undefined symbol).*(\b(gpus?|nvml|nvidia-smi|active drivers)\b|nvmlerror|cuda_?error"
+    r"|\b(cuda|nvidia|hip|rocm)\b.{0,60}\b(drivers?|devices?|not available|unavailable)\b|requires cuda)",
     "the network": r"^(gaierror|URLError|Connect\w*Error|MaxRetryError)|Network is unreachable|Connection refused",
     "a display": r"DISPLAY|[Dd]isplay (name|connection)",
     "a setting": r"^(KeyError: '[A-Z][A-Z0-9_]+'$|ImproperlyConfigured|UndefinedValueError|NoCredentials|NoRegion)"
@@ -45,8 +45,8 @@ class Others:
         modules = {module: found for found in chosen for module in auto.main_modules(found)}
         return {module: found for module, found in modules.items() if module not in self.native.modules}
 
-    def weigh(self, result: ImportResult, results: Sequence[ImportResult]) -> Weight:
-        found, installation = self.owners[result.name], self.installation
+    def weigh(self, result: ImportResult, found: Distribution, results: Sequence[ImportResult]) -> Weight:
+        installation = self.installation
         if result.absent and f"{result.name}.".startswith(f"{result.absent}."):
             return "error"  # its own files are gone
         if result.outcome == "crash" or (result.absent and installation.is_required_by(found, result.absent)):
@@ -58,7 +58,8 @@ class Others:
             return "fact"
         if result.outcome in ("exit", "hang"):
             return "warning"
-        if installation.is_asked_for(found):
-            return "error"
         # Whatever needs it at once has failed as well. An import that it does not declare makes it an add-on.
-        return "fact" if result.absent else "warning"
+        is_asked_for = installation.is_asked_for(found)
+        if result.absent and (not is_asked_for or installation.may_be_an_extra(found)):
+            return "fact"
+        return "error" if is_asked_for else "warning"

@@ -99,9 +99,11 @@ class Judge:
         if others and intruders.shadowing(result):
             return "error"
         if others and result.name in others.owners:
-            return others.weigh(result, self._results)
+            return others.weigh(result, others.owners[result.name], self._results)
         if self.installation and libraries.is_optional(f"{result.name.replace('.', '/')}/__init__.py"):
             return "fact" if others else "warning"
+        if others and owner and is_brought and not diagnosis.is_of_native_code(result):
+            return others.weigh(result, owner, self._results)
         return "fact" if others and withheld(result) and withheld(result) != "a GPU" else "error"
 
     def _findings(self) -> Iterator[Finding]:

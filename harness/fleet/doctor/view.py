@@ -10,6 +10,8 @@ from harness.report.terminal import Terminal
 
 
 class Printout(Terminal):
+    ends_in_verdict = False
+
     def finding(self, finding: Finding) -> None:
         self.check(CheckResult(kind=finding.id, **dict(finding)))
 
