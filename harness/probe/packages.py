@@ -12,6 +12,8 @@ _MOST_OVERLAPS = 200  # for one set of rivals
 _SCRIPT_SECTION = re.compile(r"^\[(?:console|gui)_scripts\]\s*$(.*?)(?=^\[|\Z)", re.MULTILINE | re.DOTALL)
 _ENTRY = re.compile(r"^[ \t]*([^\s=]+)[ \t]*=[ \t]*([\w.]+)[ \t]*(?::[ \t]*([\w.]+))?[ \t]*\r?$", re.MULTILINE)
 _IMPORT = re.compile(r"^(?:import|from) +([\w.]+)", re.MULTILINE)
+_QUOTED_MODULE = re.compile(r"""['"](\w+(?:\.\w+)+)['"]""")
+_MOST_BUILT_IN = 5  # a file that names more holds a choice of back ends, of which a user needs one
 _NAMESPACE_STUB = 2048  # bytes: a licence and a line
 
 
@@ -78,6 +80,24 @@ def commands(site: str, name: str) -> list[dict[str, object]]:
                 text = text_or_empty(os.path.join(site, path))
                 if re.match(r"#!(.*python|/bin/sh\n'{3}exec)", text):
                     found += [{"name": command, "module": module, "function": ""} for module in _IMPORT.findall(text)]
+    return found[:200]
+
+
+def plugins(site: str, name: str, module: str) -> list[str]:
+    """The distribution's modules that a command's module, or one that it imports, loads by name as it runs."""
+    files = {
+        re.sub(r"(/__init__)?\.py$", "", path).replace("/", "."): os.path.join(site, path)
+        for known, _, metadata in names_in(site)
+        if known == name
+        for path, _, _ in records(metadata)
+        if path.endswith(".py")
+    }
+    found: list[str] = []
+    for near in dict.fromkeys([module, *_IMPORT.findall(text_or_empty(files[module]))] if module in files else []):
+        text = text_or_empty(files[near]) if near in files else ""
+        named = sorted(set(_QUOTED_MODULE.findall(text)) & files.keys() - {near})
+        if re.search(r"\b(__import__|import_module)\(", text) and len(named) <= _MOST_BUILT_IN:
+            found += named
     return found[:200]
 
 

@@ -34,6 +34,17 @@ def client(code, requires="core>=2"):
     return wheel("client", {"client/__init__.py": code}, requires=[requires])
 
 
+def with_plugins(how_many):
+    names = [f"cli.plugin{n}" for n in range(how_many)]
+    files = {
+        "cli/__init__.py": "",
+        "cli/main.py": "from cli.loading import run",
+        "cli/loading.py": f"def run():\n    __import__({names}[0])",
+        **{name.replace(".", "/") + ".py": USES_NEW for name in names},
+    }
+    return with_commands("cli", files, script("go", "cli.main:run"), requires=["core>=2"])
+
+
 def own(name, source, **more):
     return Venv(
         then=install_editable(name),
@@ -53,6 +64,8 @@ VENVS = {
     "command": Venv(OLD_CORE, with_commands("cli", {"cli/__init__.py": "", "cli/main.py": USES_NEW}, script("go", "cli.main:run"), requires=["core>=2"])),
     "command-wants-extra": Venv(OLD_CORE, with_commands("cli", {"cli/__init__.py": "", "cli/main.py": "import rich"}, script("go", "cli.main:run"), requires=["core>=2"])),
     "script": Venv(OLD_CORE, wheel("aws", {"aws/__init__.py": "", "aws/driver.py": USES_NEW, "aws-1.0.data/scripts/aws": "#!python\nimport sys\nimport aws.driver\n"}, requires=["core==2.0"])),
+    "plugin": Venv(OLD_CORE, with_plugins(1)),
+    "back-ends": Venv(OLD_CORE, with_plugins(6)),
     "other-build": Venv(wheel("vision-headless", {"vision.py": ""}), client("import vision", "vision")),
     "twins": Venv(wheel("cv-a", {"cv/__init__.py": "a = 1"}), wheel("cv-b", {"cv/__init__.py": "b = 1"})),
     "broken-twins": Venv(wheel("cv-a", {"cv/__init__.py": "from cv.core import a", "cv/core.py": "a = 1"}), wheel("cv-b", {"cv/core.py": "b = 1"})),
@@ -86,6 +99,8 @@ CASES = {
     "command": ("command", {}, [("error", CONFLICT, "cli")], "its command go fails"),
     "command-wants-extra": ("command-wants-extra", {}, [("warning", CONFLICT, "cli")], "nothing was seen to break"),
     "script": ("script", {}, [("error", CONFLICT, "aws")], "requires core==2.0, but core 1.0 is installed, and its command aws fails"),
+    "plugin": ("plugin", {}, [("error", CONFLICT, "cli")], "its command go fails: ImportError: cannot import name 'new'"),
+    "back-ends": ("back-ends", {}, [("warning", CONFLICT, "cli")], "nothing was seen to break"),
     "other-build": ("other-build", {}, [], "their requirements are met"),
     "twins": ("twins", {}, [("warning", "packages.overwritten", "cv-a")], "cv/__init__.py, which is from cv-b"),
     "broken-twins": ("broken-twins", {}, [("error", "packages.overwritten", "cv-a")], "overwrite each other's code, and import cv fails"),

@@ -72,7 +72,8 @@ def _unmet(installation: Installation, found: Distribution) -> Iterator[Unmet]:
 
 def _judged(trial: Trial, found: Distribution, unmet: list[Unmet]) -> Finding:
     """A main module that fails is put down to the conflict. A command must show the link: many need an extra."""
-    broken = [each for each in trial.broken(found) if not each.result.missing_libraries or _lacks_wheel(unmet)]
+    broken = trial.broken(found) or trial.broken_plugins(found)
+    broken = [each for each in broken if not each.result.missing_libraries or _lacks_wheel(unmet)]
     broken = [each for each in broken if not intruders.shadowing(each.result)]
     linked = [(each, cause) for each in broken for cause in unmet if cause.is_behind(each)]
     likely = [(each, _likeliest(each, unmet)) for each in broken if not each.command]

@@ -31,3 +31,11 @@ class Commands(Query[tuple[Command, ...]]):
     operation, returns = "packages.commands", tuple[Command, ...]
     site: str
     name: str
+
+
+@dataclass(frozen=True)
+class Plugins(Query[tuple[str, ...]]):
+    operation, returns = "packages.plugins", tuple[str, ...]
+    site: str
+    name: str
+    module: str

@@ -7,7 +7,7 @@ from harness.checks.imports import auto, diagnosis
 from harness.checks.imports.loading import Loader
 from harness.checks.imports.pure import withheld
 from harness.checks.installed import Installation
-from harness.checks.packages.queries import Command, Commands
+from harness.checks.packages.queries import Command, Commands, Plugins
 from harness.targets.answers import Distribution, ImportResult
 
 _MOST_COMMAND_MODULES = 20
@@ -50,6 +50,17 @@ class Trial:
             results = [r for r in self.load([*auto.first_for(of), *wanted]) if r.name in wanted and _is_broken(r)]
             self._broken[of.name] = [Broken(r, None if r.name in main else commands[r.name]) for r in results]
         return self._broken[of.name]
+
+    def broken_plugins(self, of: Distribution) -> list[Broken]:
+        """The same for what its commands import by name once they run."""
+        ask, commands = self.loader.runtime.session.ask, {each.module: each.name for each in self.commands(of)}
+        plugins = {
+            plugin: command
+            for module, command in list(commands.items())[:_MOST_COMMAND_MODULES]
+            for plugin in ask(Plugins(of.site, of.name, module, timeout=self.loader.timeout))
+        }
+        results = self.load([*auto.first_for(of), *list(plugins)[:_MOST_COMMAND_MODULES]]) if plugins else ()
+        return [Broken(r, plugins[r.name]) for r in results if r.name in plugins and _is_broken(r)]
 
     def load(self, modules: Sequence[str]) -> Sequence[ImportResult]:
         results = self.loader.load(modules).modules if modules else ()
