@@ -41,6 +41,17 @@ def attach(
     return artifact.digest
 
 
+def note(repository: Repository, artifact_type: str, annotations: Mapping[str, str]) -> Manifest:
+    """An artifact that is only its annotations, ready to be tagged."""
+    empty = describe(_EMPTY_TYPE, digest_of(_EMPTY), 2)
+    artifact = compose(
+        OCI_MANIFEST, artifactType=artifact_type, config=empty, layers=[empty], annotations=dict(annotations)
+    )
+    if not repository.has_blob(artifact.blobs[0]):
+        repository.put_blob(artifact.blobs[0], partial(_whole, _EMPTY))
+    return artifact
+
+
 def referrers(repository: Repository, digest: str) -> list[Descriptor]:
     if (listed := repository.referrers(digest)) is not None:
         return listed

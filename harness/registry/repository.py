@@ -79,8 +79,10 @@ class Repository:
         response = self._finished(doing, "PUT", f"manifests/{version}", (200, 201), headers, manifest.raw)
         return "OCI-Subject" in response.headers
 
-    def confirm(self, tag: str, digest: str) -> None:
-        """Reads a tag back. A registry with replicas or a cache may need a moment."""
+    def put_tag(self, manifest: Manifest, tag: str) -> None:
+        """Reads it back too. A registry with replicas or a cache may need a moment."""
+        self.put_manifest(manifest, tag)
+        digest = manifest.digest
 
         def look() -> None:
             if (found := self.find(tag)) is None or found.digest != digest:

@@ -148,7 +148,7 @@ class _Promotion:
             self.facts["carried"], notes = referrers.carry(contents, source, destination)
             self.notes += notes
         statements = [_store(each, each.envelope, found, destination) for each in self.evidence if each.envelope]
-        tag.move(contents.root, record=True)
+        tag.promote(contents.root)
         transfer = Transfer(**counts, mounted=copied.mounted, uploaded=copied.uploaded, uploaded_bytes=copied.bytes)
         return self._outcome("promoted", transfer=transfer, statements=statements)
 

@@ -1,13 +1,7 @@
-"""The destination tag: whether it may move, moving it, and the way back.
+"""The destination tag: whether it may move, and moving it."""
 
-Before a tag moves to a digest, what it names gets a second tag, whose name is made of the first tag and the
-new digest. A promotion that dies before the move leaves a record that nothing reads, and spoils no earlier one.
-The tag also keeps the previous image from being collected.
-"""
-
-import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
@@ -18,10 +12,11 @@ from harness.registry.reference import Reference, parse_reference
 from harness.registry.repository import Repository
 from harness.release.outcome import Refusal, refusal
 from harness.release.policy import Policy
+from harness.release.trail import Trail, record_name
 
-_RECORD = "rollback-v1-"
+__all__ = ["Tag", "check_current", "parse_destination", "record_name"]
+
 _RESERVED = re.compile(r"rollback-v\d+-.*|sha(256|512)-[0-9a-f]{64}(\.\w+)?")
-_LONGEST_KEPT = 96  # with the prefix and a digest's digits, a record's name stays within a tag's 128 characters
 
 
 def parse_destination(text: str) -> Reference:
@@ -40,12 +35,6 @@ def parse_destination(text: str) -> Reference:
 def check_current(text: str | None) -> None:
     if text is not None and not re.fullmatch(DIGEST, text):
         raise InputError(f"--current: '{text[:100]}' is not a digest", "write sha256: and all 64 hex digits")
-
-
-def record_name(tag: str, digest: str) -> str:
-    if len(tag) > _LONGEST_KEPT:
-        tag = f"{tag[: _LONGEST_KEPT - 16]}-{hashlib.sha256(tag.encode()).hexdigest()[:16]}"
-    return f"{_RECORD}{tag}-{digest.partition(':')[2][:16]}"
 
 
 @dataclass(frozen=True)
@@ -75,11 +64,19 @@ class Tag:
             summary, fix = f"{self} is not what --current says", "look at who moved it, before you decide"
             yield refusal("current", summary, expected, self.digest or "no such tag", fix)
 
-    def predecessor(self) -> Manifest | None:
-        return self.repository.find(record_name(self.name, self.digest)) if self.digest else None
+    def trail(self) -> Trail:
+        return Trail.read(self.repository, self.name, self.digest)
 
-    def move(self, to: Manifest, record: bool) -> None:
-        # Registries have no compare-and-swap. Looking again shrinks the window from a whole copy to two requests.
+    def promote(self, to: Manifest) -> None:
+        trail = self.trail()
+        self._move(to, lambda: trail.prepare_promotion(self.current, to.digest))
+
+    def roll_back(self, to: Manifest, trail: Trail) -> None:
+        fix = f"run it again with --current {self.digest}, so that it goes back one step only"
+        self._move(to, trail.prepare_rollback, fix)
+
+    def _move(self, to: Manifest, prepare: Callable[[], None], fix: str | None = None) -> None:
+        # Registries have no compare-and-swap. Looking again shrinks the window from a whole copy to a few requests.
         if (now := Tag.read(self.repository, self.name).digest) == to.digest:
             return
         if now != self.digest:
@@ -87,19 +84,9 @@ class Tag:
             raise HarnessError(
                 f"someone else moved {self} meanwhile; it was left alone", "look, then run again", detail
             )
-        if record and self.current:
-            self._write(self.current, record_name(self.name, to.digest))
+        prepare()
         try:
-            self._write(to, self.name)
+            self.repository.put_tag(to, self.name)
         except RegistryError as error:
             detail = f"the tag names either {self.digest or 'nothing'} or {to.digest}"
-            fix = (
-                error.fix
-                if record
-                else f"run it again with --current {self.digest}, so that it goes back one step only"
-            )
-            raise RegistryError(error.message, fix, error.detail or detail) from None
-
-    def _write(self, manifest: Manifest, name: str) -> None:
-        self.repository.put_manifest(manifest, name)
-        self.repository.confirm(name, manifest.digest)
+            raise RegistryError(error.message, fix or error.fix, error.detail or detail) from None
