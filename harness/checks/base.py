@@ -43,6 +43,7 @@ class Context:
     venv: Venv | None = None  # the one that `venv_from` names, in this session
     open_session: Callable[[Purpose], Session] | None = None  # a fresh one, which the caller closes
     open_restricted: Callable[[Restriction], Session | None] = lambda _: None  # likewise; None if it cannot be had
+    unmounted: Callable[[], Session | None] = lambda: None  # the image alone, if the scenario mounts anything
     history: Callable[[], Sequence[str] | None] = lambda: None
     no_gpu_because: str = "this run has none"  # if not `has_gpu`
 

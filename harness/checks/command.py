@@ -29,6 +29,7 @@ class CommandCheck(CodeCheck):
     steps: Many[Setup] = Field((), alias="setup")
     fresh: bool = False
     expand: bool = False
+    errexit: bool | None = None
 
     @model_validator(mode="after")
     def _has_one_container(self) -> Self:
@@ -44,9 +45,15 @@ class CommandCheck(CodeCheck):
         return {**{name: value for step in self.steps for name, value in step.env.items()}, **self.env}
 
     def run(self, context: Context) -> Outcome:
+        # With another exit code expected, an early failure could be taken for it.
+        argv = setup.with_errexit(self.argv, False if self.errexit is None and self.exit else self.errexit)
+        steps = [step.model_copy(update={"argv": setup.with_errexit(step.argv, self.errexit)}) for step in self.steps]
+        check = self.model_copy(update={"argv": argv, "steps": steps})
         if self.expand:
-            steps = tuple(_expanded(step, context) for step in self.steps)
-            return _expanded(self, context).model_copy(update={"steps": steps, "expand": False}).run(context)
+            check = _expanded(check, context).model_copy(update={"steps": [_expanded(s, context) for s in steps]})
+        return check._run(context)
+
+    def _run(self, context: Context) -> Outcome:
         runtime = self.runtime(context)
         ended = setup.run(context.session, self.steps, self.argv, runtime.variables, self.limit)
         ran, last = ended.ran, ended.step or self
@@ -77,7 +84,8 @@ class CommandCheck(CodeCheck):
 
     @property
     def _shown(self) -> str:
-        text = self.argv[2] if self.argv[:2] == ("/bin/sh", "-c") and self.argv[2:] else shlex.join(self.argv)
+        is_a_script = self.argv[:2] in (("/bin/sh", "-c"), ("/bin/sh", "-ec")) and self.argv[2:]
+        text = self.argv[2] if is_a_script else shlex.join(self.argv)
         first, *more = text.strip().splitlines() or [""]
         return first + (" …" if more else "")
 
@@ -140,7 +148,8 @@ def _mismatches(name: str, wanted: tuple[str, ...], unwanted: tuple[str, ...], o
     pieces = [output.head, output.tail] if output.dropped else [output.head + output.tail]
     texts = [piece.decode("utf-8", "replace") for piece in pieces]
     for pattern, is_wanted in [*((each, True) for each in wanted), *((each, False) for each in unwanted)]:
-        found = next(filter(None, (patterns.search(pattern, text) for text in texts)), None)
+        search = patterns.search if is_wanted else patterns.search_unwanted
+        found = next(filter(None, (search(pattern, text) for text in texts)), None)
         if not found and output.dropped:
             raise HarnessError(
                 f"could not tell: {name} was {format_size(output.size)}, and /{pattern}/ is not in the kept ends",

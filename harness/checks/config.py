@@ -1,19 +1,21 @@
 """`config`: what the image's metadata says."""
 
 import json
+import posixpath
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from fnmatch import fnmatchcase
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Annotated, Self
 
 from pydantic import AfterValidator, ValidatorFunctionWrapHandler, WrapValidator, model_validator
 
-from harness.checks import patterns
+from harness.checks import negative_globs, patterns
 from harness.checks.base import Check, Context, Outcome, judged
 from harness.model.image import ImageConfig
 from harness.model.report import Finding, Status
 from harness.model.secrets import MASK, is_secret_name
-from harness.model.spec import ImagePath, Many, Regex, Spec, Text, Variables, image_path
+from harness.model.spec import ImagePath, Many, Regex, Spec, Text, Variables
+from harness.probe.globs import name_matches
+from harness.targets.queries import Account
 
 _REMOVE = "remove it from the final stage and its base"
 
@@ -21,6 +23,12 @@ _REMOVE = "remove it from the final stage and its base"
 def _port(text: str) -> str:
     if not re.fullmatch(r"[1-9]\d{0,4}(/(tcp|udp|sctp))?", text, re.ASCII):
         raise ValueError(f"'{text}' is not a port; write 8080, or 53/udp")
+    return text
+
+
+def _account(text: str) -> str:
+    if not re.fullmatch(r"[\w.@+-]*(:[\w.@+-]*)?", text):
+        raise ValueError(f"{text!r} is not an account; write a list of names or numbers, with no glob or variable")
     return text
 
 
@@ -43,13 +51,14 @@ def _text_or_patterns(value: object, handler: ValidatorFunctionWrapHandler) -> o
 
 
 Wanted = Annotated[str | Patterns | None, WrapValidator(_text_or_patterns)]
+NumberOf = Callable[[str, str], int | None]  # of a "user" or a "group" in the image, by name
 Ports = Many[Annotated[str, AfterValidator(_port)]]
 
 
 class ConfigCheck(Check):
     kind: str = "config"
     user: str | None = None
-    not_user: Many[str] = ()
+    not_user: Many[Annotated[str, AfterValidator(_account)]] = ()
     workdir: ImagePath | None = None
     env: Variables[Wanted] = {}
     labels: dict[str, Wanted] = {}
@@ -58,7 +67,7 @@ class ConfigCheck(Check):
     ports: Ports = ()
     not_ports: Ports = ()
     volumes: Many[ImagePath] = ()
-    not_volumes: Many[ImagePath] = ()
+    not_volumes: Many[Annotated[ImagePath, AfterValidator(negative_globs.checked)]] = ()
     platform: Text | None = None
     exact: bool = False
 
@@ -66,6 +75,9 @@ class ConfigCheck(Check):
     def _checks_something(self) -> Self:
         if not self._given:
             raise ValueError(f"a `config` check needs at least one of: {', '.join(_KEYS)}")
+        for name, wanted in (*self.env.items(), *self.labels.items()):
+            if is_negative(wanted):
+                negative_globs.checked(name)
         return self
 
     @property
@@ -84,7 +96,7 @@ class ConfigCheck(Check):
             return Outcome(Status.SKIPPED, "this target does not tell the image's ports")
         shown = {key.removeprefix("not_") for key in self._given} - {"env", "labels"}
         with patterns.within(self.limit):
-            problems = list(self._judge(config))
+            problems = list(self._judge(config, lambda table, name: context.session.ask(Account(table, name))))
         return judged(
             problems,
             f"{', '.join(self._given)} as expected",
@@ -92,11 +104,11 @@ class ConfigCheck(Check):
             rerun=context.session.inspect_command(),
         )
 
-    def _judge(self, config: ImageConfig) -> Iterator[Finding]:
+    def _judge(self, config: ImageConfig, number_of: NumberOf) -> Iterator[Finding]:
         user = config.user or "root (no USER)"
         if self.user is not None and not self._is_user(self.user, config):
             yield _problem("the user", self.user or "root", user, f"USER {self.user or 'root'}")
-        for unwanted in (name for name in self.not_user if self._is_user(name, config)):
+        for unwanted in (name for name in self.not_user if same_account(name, config.user, number_of)):
             yield _problem("the user", f"not {unwanted or 'root'}", user, "USER, with another account")
         if self.workdir is not None and self.workdir.rstrip("/") != config.workdir.rstrip("/"):
             yield _problem("the workdir", self.workdir, config.workdir, f"WORKDIR {self.workdir}")
@@ -112,10 +124,9 @@ class ConfigCheck(Check):
             if words is not None and has != words and not is_shell_form:
                 expected = json.dumps(words, ensure_ascii=False)
                 yield _problem(word, expected, json.dumps(has, ensure_ascii=False), f"{word} {expected}")
-        ports, volumes = config.ports or (), [image_path(f"/{path}") for path in config.volumes]
-        numbers = [port.partition("/")[0] for port in ports]
-        yield from _judge_members("EXPOSE", self.ports, self.not_ports, ports, numbers)
-        yield from _judge_members("VOLUME", self.volumes, self.not_volumes, volumes)
+        ports, volumes = config.ports or (), [posixpath.normpath(f"/{path.lstrip('/')}") for path in config.volumes]
+        yield from _judge_members("EXPOSE", self.ports, self.not_ports, ports, _is_port)
+        yield from _judge_members("VOLUME", self.volumes, self.not_volumes, volumes, _is_volume)
         if self.platform and not f"{config.platform}/".startswith(f"{self.platform}/"):
             problem = _problem("the platform", self.platform, config.platform, None)
             yield problem.model_copy(update={"fix": f"build with --platform {self.platform}"})
@@ -127,26 +138,33 @@ class ConfigCheck(Check):
 _KEYS = [key for key in ConfigCheck.model_fields if key not in (*Check.model_fields, "exact")]
 
 
+def is_negative(wanted: str | Patterns | None) -> bool:
+    """Then a name that the image lacks passes, and it may be a glob."""
+    return wanted is None or (isinstance(wanted, Patterns) and not wanted.matches)
+
+
 def _judge_value(word: str, name: str, wanted: str | Patterns | None, actual: Mapping[str, str]) -> Iterator[Finding]:
     value = actual.get(name)
     if wanted is None:
-        for key in (key for key in actual if key == name or fnmatchcase(key, name)):
+        for key in (key for key in actual if name_matches(key, name)):
             yield _problem(f"{word} {key}", "not set", _shown(key, actual[key]), None)
     elif isinstance(wanted, Patterns):
-        broken = [f"/{each}/" for each in wanted.matches if value is None or not patterns.search(each, value)]
-        broken += [f"no /{each}/" for each in wanted.not_matches if value is not None and patterns.search(each, value)]
-        for expected in broken:
-            yield _problem(f"{word} {name}", expected, _shown(name, value), f"{word} {name}=, with a value that fits")
+        broken = [(name, f"/{each}/") for each in wanted.matches if value is None or not patterns.search(each, value)]
+        for key in (key for key in actual if name_matches(key, name)):
+            broken += [(key, f"no /{p}/") for p in wanted.not_matches if patterns.search_unwanted(p, actual[key])]
+        for key, expected in broken:
+            found = _shown(key, actual.get(key))
+            yield _problem(f"{word} {key}", expected, found, f"{word} {key}=, with a value that fits")
     elif value != wanted:
         expected = _shown(name, wanted)
         yield _problem(f"{word} {name}", expected, _shown(name, value), f"{word} {name}={expected}")
 
 
 def _judge_members(
-    word: str, wanted: Sequence[str], unwanted: Sequence[str], actual: Sequence[str], aliases: Sequence[str] = ()
+    word: str, wanted: Sequence[str], unwanted: Sequence[str], actual: Sequence[str], same: Callable[[str, str], bool]
 ) -> Iterator[Finding]:
     found = ", ".join(actual) or "none"
-    for item in (item for item in wanted if item not in (*actual, *aliases)):
+    for item in (item for item in wanted if not any(same(item, each) for each in actual)):
         fix = f"put this in the final stage: {word} {item}"
         yield Finding(
             code="config.mismatch",
@@ -156,7 +174,7 @@ def _judge_members(
             found=found,
             fix=fix,
         )
-    for item in (item for item in unwanted if item in (*actual, *aliases)):
+    for item in (item for item in unwanted if any(same(item, each) for each in actual)):
         yield Finding(
             code="config.mismatch",
             subject=item,
@@ -165,6 +183,32 @@ def _judge_members(
             found=found,
             fix=_REMOVE,
         )
+
+
+def _is_port(written: str, exposed: str) -> bool:
+    """Other builders than Docker's store 22, 22/TCP or 20-30/tcp."""
+    number, _, protocol = written.partition("/")
+    found = re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?(?:/(\w+))?", exposed.lower(), re.ASCII)
+    if found is None or protocol not in ("", found[3] or "tcp"):
+        return False
+    return int(found[1]) <= int(number) <= int(found[2] or found[1])
+
+
+def _is_volume(written: str, path: str) -> bool:
+    return name_matches(path, posixpath.normpath(written))
+
+
+def same_account(written: str, user: str, number_of: NumberOf) -> bool:
+    """By number, as the kernel sees it. Where USER names no group, any group may be its own."""
+
+    def number(table: str, name: str) -> int | str:
+        if re.fullmatch(r"\+?[0-9]{0,20}|root", name):
+            return int(name.strip("+rot") or 0)
+        return name if (found := number_of(table, name)) is None else found
+
+    (name, _, group), (has_name, _, has_group) = written.partition(":"), user.partition(":")
+    is_its_group = not (group and has_group) or number("group", group) == number("group", has_group)
+    return number("user", name) == number("user", has_name) and is_its_group
 
 
 def _same_user(expected: str, actual: str) -> bool:

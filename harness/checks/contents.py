@@ -55,7 +55,7 @@ def mismatches(path: str, text: str, wanted: Sequence[str], unwanted: Sequence[s
                 fix=patterns.MEND,
             )
     for pattern in unwanted:
-        if found := patterns.search(pattern, text):
+        if found := patterns.search_unwanted(pattern, text):
             yield Finding(
                 code="file.content",
                 subject=path,

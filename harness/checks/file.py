@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, ValidationInfo, model_validator
 
-from harness.checks import contents, patterns, presence
+from harness.checks import contents, hidden, negative_globs, patterns, presence
 from harness.checks.base import Check, Context, Outcome, failed, judged
-from harness.checks.expansion import expanded
+from harness.checks.expansion import expanded, expanded_whole
 from harness.model.errors import HarnessError, ImageFault
 from harness.model.report import Finding, Status
 from harness.model.spec import HostPath, Many, Mode, Regex, Size, Text, image_path
@@ -33,7 +33,7 @@ def _digest(text: str) -> str:
 
 
 def _path(path: str, info: ValidationInfo) -> str:
-    if re.search(r"\{[^{}\]]*,[^{}]*\}", path):  # as text it would match nothing, and `exists: false` would pass
+    if re.search(r"\{[^{}\]]*,[^{}]*\}", path):
         raise ValueError("a glob has no {a,b} here; write a check for each, or [{] for the character")
     return path if info.data.get("expand") and path.startswith("$") else image_path(path)
 
@@ -78,6 +78,9 @@ class FileCheck(Check):
     def _can_be_met(self) -> Self:
         if not self.exists and (others := self.model_fields_set - {*Check.model_fields, "path", "exists", "expand"}):
             raise ValueError(f"`exists: false` leaves nothing for `{min(others)}` to check")
+        if not self.exists:
+            # Only the image knows what a variable holds.
+            negative_globs.checked(re.sub(r"\$(\$|\w+|\{\w+\})", "-", self.path) if self.expand else self.path)
         return self
 
     def host_files(self) -> Mapping[str, Iterable[Path]]:
@@ -99,7 +102,15 @@ class FileCheck(Check):
     @property
     def _entries(self) -> Entries:
         hashed = bool(self.sha256 or self.same_as)
-        return Entries(self.path, self.follows, hashed, self.contains + self.not_contains, timeout=self.limit)
+        texts = (*self.contains, *(each for text in self.not_contains for each in patterns.spellings(text)))
+        return Entries(self.path, self.follows, hashed, texts, timeout=self.limit)
+
+    @property
+    def _negative(self) -> Self | None:
+        if not self.exists:
+            return self
+        keys = {key: getattr(self, key) for key in ("path", "follow", "timeout", "not_contains", "not_matches")}
+        return self.model_construct(**keys) if self.not_contains or self.not_matches else None
 
     @property
     def _access(self) -> Access | None:
@@ -114,7 +125,7 @@ class FileCheck(Check):
     def run(self, context: Context) -> Outcome:
         session = context.session
         if self.expand:
-            if not (path := expanded(self.path, context)):
+            if not (path := (expanded if self.exists else expanded_whole)(self.path, context)):
                 message = f"{self.path} is empty in this image, so it names no file"
                 raise ImageFault(
                     message,
@@ -126,10 +137,15 @@ class FileCheck(Check):
             return self.model_copy(update={"path": image_path(f"/{path}"), "expand": False}).run(context)
         entries = session.ask(self._entries)
         outcome = self._outcome(session, entries)
-        if outcome.status is Status.PASSED:
-            return outcome
-        paths = [entry.path for entry in entries[:5]] or [self.path]
-        return replace(outcome, rerun=session.reproduce(["ls", "-ld", *paths], {}, as_root=True))
+        if outcome.status is not Status.PASSED:
+            paths = [entry.path for entry in entries[:5]] or [self.path]
+            outcome = replace(outcome, rerun=session.reproduce(["ls", "-ld", *paths], {}, as_root=True))
+        if negative := self._negative:
+            outcome = hidden.with_hidden(outcome, negative, context)
+        if outcome.status is Status.PASSED and False in (self.readable, self.writable) and session.stricter_since:
+            fix = "check `owner` and `mode` instead, or run it without those pod settings"
+            raise HarnessError(f"could not tell what its user is denied, since {session.stricter_since}", fix)
+        return outcome
 
     def _outcome(self, session: Session, entries: Sequence[Entry]) -> Outcome:
         found = {"count": len(entries), "matches": [_shown(entry) for entry in entries[:20]]}
@@ -145,7 +161,7 @@ class FileCheck(Check):
             presence.number_of(session, "user", self.owner),
             presence.number_of(session, "group", self.group),
             session.identity.name,
-            self._rights(session),
+            self._rights(session, entries),
         )
         source = contents.hash_of(self.same_as) if self.same_as else None
         problems: list[Finding] = []
@@ -164,9 +180,15 @@ class FileCheck(Check):
         matched = "" if entries[0].path == self.path else f" ({count(len(entries), 'path')})"
         return judged(problems, self.path + matched, most=_MOST_PROBLEMS, facts=found)
 
-    def _rights(self, session: Session) -> Mapping[str, Rights]:
+    def _rights(self, session: Session, entries: Sequence[Entry]) -> Mapping[str, Rights]:
+        if not self._access:
+            return {}
         try:
-            return session.ask(self._access) if self._access else {}
+            rights = dict(session.ask(self._access))
+            # In a folder that the user may enter but not list, a glob finds nothing, and a name does.
+            by_name = [Access(entry.path, timeout=self.limit) for entry in entries if entry.path not in rights]
+            session.prefetch(by_name)
+            return rights | {path: right for query in by_name for path, right in session.ask(query).items()}
         except ImageFault as fault:  # no fault of this file
             fix = "check `owner` and `mode` instead"
             raise HarnessError(f"could not try it as the user: {fault.message}", fix) from None
@@ -248,7 +270,7 @@ class FileCheck(Check):
                 f"{format_size(entry.size)} without it",
                 stale,
             )
-        for text in (text for text in self.not_contains if text not in entry.lacks):
+        for text in (text for text in self.not_contains if set(patterns.spellings(text)) - set(entry.lacks)):
             yield problem(
                 "file.content", f"contains {text!r}", f"no {text!r}", "that text", "take it out, and rebuild the image"
             )

@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
-from harness.checks import contents, presence
+from harness.checks import contents, hidden, presence
 from harness.checks.base import Check, Context, Outcome, judged
 from harness.checks.patterns import line_of
 from harness.model.report import Finding, Status
@@ -22,11 +22,31 @@ _DOCS = "/usr/share/doc"
 _MOST_PROBLEMS = 50
 
 
+def _name(text: str) -> str:
+    if re.search(r"[*?[|\\^${;]|\S\s*\n\s*\S|\A[\w.+-]+(,\s*[A-Za-z][\w.+-]*)+\Z", text) or not re.search(r"\w", text):
+        raise ValueError(f"{text!r} is not a licence's name; write a list of names, with no glob or pattern")
+    return text.strip()
+
+
+def _pattern(name: str) -> str:
+    """Its words, however the lines are wrapped; and an SPDX name as Debian writes it: GPL-3.0-or-later is GPL-3+."""
+    base, later, only = re.fullmatch(r"(.*?)(\+|-or-later)?(-only)?", name, re.DOTALL).groups()  # type: ignore[union-attr]
+    words = re.findall(r"\d+(?:\.\d+)*|[^\W\d_]+", base)
+    spelt = [
+        rf"(?:v|version\s+)?{re.escape(word.removesuffix('.0'))}" + (r"(?:\.0|(?!\.?\d))" * word.endswith(".0"))
+        if word[0].isdigit()
+        else word
+        for word in words
+    ]
+    or_later = r"(?:\+|\W{1,3}or\W{1,3}later)"
+    return r"[\W_]{0,12}".join(spelt) + (or_later if later else rf"(?!(?:\.0)?{or_later})" if only else "")
+
+
 class LicensesCheck(Check):
     kind: str = "licenses"
     debian: bool = False
     files: Many[ImagePath] = ()
-    forbid: Annotated[Many[Text], Field(min_length=1)]
+    forbid: Annotated[Many[Annotated[Text, AfterValidator(_name)]], Field(min_length=1)]
     exclude: Many[Text] = ()
 
     @model_validator(mode="after")
@@ -61,8 +81,11 @@ class LicensesCheck(Check):
         if self.debian and not folders and not problems:
             hint = f"keep {_DOCS}/*/copyright in the image, or drop `debian`"
             return Outcome(Status.SKIPPED, f"{_DOCS} holds no package, so their licences were not checked", hint=hint)
+        if not entries and not problems:
+            return Outcome(Status.SKIPPED, "`exclude` leaves no licence file to check")
         summary = f"{count(len(entries), 'licence file')} free of {listing(self.forbid)}"
-        return judged(problems, summary, most=_MOST_PROBLEMS, facts={"files": len(entries)})
+        outcome = judged(problems, summary, most=_MOST_PROBLEMS, facts={"files": len(entries)})
+        return hidden.with_hidden(outcome, self, context)
 
     def _judge(self, session: Session, entry: Entry) -> Iterator[Finding]:
         if entry.type != "file":
@@ -79,7 +102,7 @@ class LicensesCheck(Check):
             return
         text = contents.text_of(session, entry)
         for name in self.forbid:
-            if found := re.search(re.escape(name), text, re.IGNORECASE):
+            if found := re.search(f"{re.escape(name)}|{_pattern(name)}", text, re.IGNORECASE):
                 yield Finding(
                     code="licenses.forbidden",
                     subject=entry.path,

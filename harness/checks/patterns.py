@@ -10,9 +10,26 @@ from harness.model.units import format_duration
 
 MEND = "mend the image, or the pattern: it is a Python regular expression, and ^ and $ match at each line"
 
+_INVISIBLE = re.compile(r"\A[\ufeff\ufffd]{1,2}|\0|\x1b\[[\d;]{0,40}[mK]")  # a BOM, the NULs of UTF-16, colours
+
 
 def search(pattern: str, text: str) -> re.Match[str] | None:
     return re.search(pattern, text, re.MULTILINE)
+
+
+def search_unwanted(pattern: str, text: str) -> re.Match[str] | None:
+    """Also as a person would read the two: whatever is missed here passes."""
+    readings = [pattern, pattern.rstrip("\n")]  # a YAML block ends in a line break
+    if not re.search(r"[\\^$|]|\.[*+]", pattern):
+        readings.append(re.escape(readings[-1]))  # 2.4.0+cpu
+    texts = dict.fromkeys([text, _INVISIBLE.sub("", text).replace("\r\n", "\n").replace("\r", "\n")])
+    return next(filter(None, (search(each, text) for text in texts for each in dict.fromkeys(readings) if each)), None)
+
+
+def spellings(unwanted: str) -> tuple[str, ...]:
+    """Of literal text: without the line break of a YAML block, with CRLF, and as UTF-16 has it."""
+    bare = unwanted.rstrip("\n") or unwanted
+    return tuple(dict.fromkeys([bare, bare.replace("\n", "\r\n"), "\0".join(bare)]))
 
 
 def line_of(found: re.Match[str]) -> int:

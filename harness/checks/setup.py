@@ -1,12 +1,13 @@
 """The `setup` of a command: steps that must succeed first, in the command's own container."""
 
+import re
 import secrets
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, ValidatorFunctionWrapHandler, WrapValidator
 
 from harness.model.errors import HarnessError
 from harness.model.spec import Spec, Variables
@@ -15,13 +16,27 @@ from harness.targets.protocol import Session
 from harness.targets.queries import Run, as_env
 
 
-def _as_argv(value: object) -> object:
+class _Script(tuple[str, ...]):
+    """The words for a `run` that was written as a string. A list is run as it stands."""
+
+
+def _as_argv(value: object, handler: ValidatorFunctionWrapHandler) -> object:
     if not value or (isinstance(value, str) and not value.strip()):
         raise ValueError("is empty")
-    return ["/bin/sh", "-c", value] if isinstance(value, str) else value
+    return _Script(handler(["/bin/sh", "-c", value])) if isinstance(value, str) else handler(value)
 
 
-Argv = Annotated[tuple[str, ...], BeforeValidator(_as_argv)]
+Argv = Annotated[tuple[str, ...], WrapValidator(_as_argv)]
+
+
+def with_errexit(argv: tuple[str, ...], errexit: bool | None) -> tuple[str, ...]:
+    """By default a script of several lines stops at its first failure, unless it reads exit codes itself."""
+    if not isinstance(argv, _Script):
+        return argv
+    if errexit is None:
+        lines = [line for line in argv[-1].splitlines() if line.strip() and not line.lstrip().startswith("#")]
+        errexit = len(lines) > 1 and not any(re.search(r"\$\{?\?", line) for line in lines)
+    return ("/bin/sh", "-ec", argv[-1]) if errexit else tuple(argv)
 
 
 class SetupStep(Spec):

@@ -6,13 +6,16 @@ from typing import Annotated
 
 from pydantic import AfterValidator, ValidationInfo, field_validator
 
-from harness.checks import presence
+from harness.checks import hidden, negative_globs, presence
 from harness.checks.base import Check, Context, Outcome, failed, judged
-from harness.model.report import Finding
+from harness.model.errors import HarnessError
+from harness.model.report import Finding, Status
 from harness.model.spec import ImagePath, Many, Size, Text
 from harness.model.units import count, format_size, listing
+from harness.probe.globs import name_matches
 from harness.targets.answers import Tally, TreeSummary
-from harness.targets.queries import Tree
+from harness.targets.protocol import Session
+from harness.targets.queries import Entries, Tree
 
 _NARROW = "COPY only the files that are needed, by name, or add the rest to .dockerignore"
 
@@ -30,20 +33,33 @@ class TreeCheck(Check):
     kind: str = "tree"
     path: ImagePath
     only: Many[_Relative] | None = None
-    forbid: Many[_Relative] = ()
+    forbid: Many[Annotated[_Relative, AfterValidator(negative_globs.checked)]] = ()
     owner: Text | None = None
     group: Text | None = None
     max_size: Size | None = None
 
-    @field_validator("only", "forbid")
+    @field_validator("only")
     @classmethod
     def _below_the_top(cls, paths: tuple[str, ...] | None, info: ValidationInfo) -> tuple[str, ...] | None:
-        """A `forbid` written as a full path would otherwise match nothing, and pass."""
-        if paths is None:
-            return None
         top = info.data.get("path", "").rstrip("/")
-        paths = tuple(path[len(top) :] if path.startswith(top + "/") else path for path in paths)
-        return tuple(posixpath.normpath(path).lstrip("/") for path in paths) if info.field_name == "only" else paths
+        return paths and tuple(posixpath.normpath(path.removeprefix(f"{top}/")).lstrip("/") for path in paths)
+
+    @field_validator("forbid")
+    @classmethod
+    def _not_the_top(cls, patterns: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
+        for pattern in patterns:
+            if _parts(pattern) in ([], _parts(info.data.get("path", "")) if pattern.startswith("/") else []):
+                raise ValueError(f"'{pattern}' is the folder itself; for an empty one, write `only: []`")
+        return patterns
+
+    @property
+    def forbidden(self) -> tuple[str, ...]:
+        """Relative to the folder. A pattern that begins as the folder's own path does is a full path, too."""
+        top, found = _parts(self.path), list(self.forbid)
+        for parts in map(_parts, self.forbid):
+            if len(parts) > 1 and parts[:1] == top[:1]:
+                found += ["/" + "/".join(rest) for rest in _after(top, parts) if rest]
+        return tuple(dict.fromkeys(found))
 
     def run(self, context: Context) -> Outcome:
         session = context.session
@@ -51,7 +67,7 @@ class TreeCheck(Check):
             presence.number_of(session, "user", self.owner),
             presence.number_of(session, "group", self.group),
         )
-        tree = session.ask(Tree(self.path, self.only, self.forbid, uid, gid, timeout=self.limit))
+        tree = session.ask(Tree(self.path, self.only, self.forbidden, uid, gid, timeout=self.limit))
         rerun = session.reproduce(["find", self.path, "-ls"], {}, as_root=True)
         if tree is None:
             return failed(presence.missing(session, self.path), rerun=rerun)
@@ -64,7 +80,23 @@ class TreeCheck(Check):
         }
         problems = list(self._judge(tree, presence.chown_fix(self.owner, self.group, uid, gid)))
         holds = f"{self.path} holds {count(tree.files, 'file')}, {format_size(tree.size)}"
-        return judged(problems, holds, facts=facts, rerun=rerun)
+        outcome = judged(problems, holds, facts=facts, rerun=rerun)
+        if self.forbid or self.only is not None or self.max_size is not None:
+            outcome = hidden.with_hidden(outcome, self.model_copy(update={"owner": None, "group": None}), context)
+        if outcome.status is Status.PASSED:
+            self._refuse_outside(session)
+        return outcome
+
+    def _refuse_outside(self, session: Session) -> None:
+        """A leading / means the folder, as in .gitignore. But /root/.ssh was hardly meant so, if the image has it."""
+        top = _parts(self.path)
+        for pattern, parts in zip(self.forbid, map(_parts, self.forbid), strict=True):
+            is_a_full_path = pattern.startswith("/") and len(parts) > 1 and parts[-1].strip("*") and "*" not in parts[0]
+            if is_a_full_path and not any(_after(top, parts)) and (found := session.ask(Entries(pattern, False))):
+                raise HarnessError(
+                    f"could not tell: `forbid: {pattern}` matches {found[0].path}, which is not in {self.path}",
+                    f"check that with `file` and `exists: false`; for {self.path}{pattern}, write .{pattern}",
+                )
 
     def _judge(self, tree: TreeSummary, chown_fix: str) -> Iterator[Finding]:
         def problem(code: str, says: str, expected: str, found: str, fix: str) -> Finding:
@@ -115,6 +147,20 @@ class TreeCheck(Check):
             yield problem(
                 "file.size", f"is too large: {format_size(tree.size)}", expected, count(tree.size, "byte"), _NARROW
             )
+
+
+def _parts(path: str) -> list[str]:
+    return [part for part in path.split("/") if part not in ("", ".")]
+
+
+def _after(top: list[str], parts: list[str]) -> list[list[str]]:
+    """What may be left of a pattern once it has matched the folder's own path."""
+    places = {0}
+    for name in top:
+        for place, part in enumerate(parts):
+            places |= {place + 1} if place in places and part == "**" else set()
+        places = {n + (parts[n] != "**") for n in places if n < len(parts) and name_matches(name, parts[n])}
+    return [parts[place:] for place in sorted(places)]
 
 
 def _sample(tally: Tally) -> str:

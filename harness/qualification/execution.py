@@ -25,7 +25,8 @@ class Execution:
         """`in_turns` is for a target that can give its GPUs to only one container at a time."""
         self._in_turns = in_turns
         self._target = target
-        self._inspection = replace(inspection, no_gpu_because=no_gpu_because)
+        self._inspection = replace(inspection, no_gpu_because=no_gpu_because, unmounted=self._open_unmounted)
+        self._unmounted: Session | None = None
         self._recorder = recorder
         self._shared: Session | None = inspection.session if target.inspection_can_work() else None
         self._may_take_shared: Check | None = None
@@ -66,7 +67,18 @@ class Execution:
         session.prefetch(query for check in checks for query in check.reads())
         outcomes = {check.id: _attempt(check, self._inspection) for check in checks}
         session.forget()  # what runs in it next may change the files
+        self._close_unmounted()
         return outcomes
+
+    def _open_unmounted(self) -> Session | None:
+        if self._target.has_mounts and not self._unmounted:
+            self._unmounted = self._target.open(Purpose.UNMOUNTED)
+        return self._unmounted
+
+    def _close_unmounted(self) -> None:
+        if session := self._unmounted:
+            self._unmounted = None
+            session.close()
 
     def _reason_to_skip(self, check: Check) -> Outcome | None:
         results = self._recorder.results
@@ -94,6 +106,7 @@ class Execution:
         booting = time.monotonic() - started
         context = replace(self._inspection, session=session, venv=venv, open_session=self._target.open)
         outcome, seconds = _attempt(check, context)
+        self._close_unmounted()
         if outcome.venv:
             self._venvs[check.id] = session, outcome.venv
         elif check.wants_own_container:

@@ -19,11 +19,16 @@ def decide(checks: Sequence[CheckResult], error: Problem | None, gaps: Sequence[
     reasons = list(gaps)
     if skipped := [check.id for check in having(Status.SKIPPED) if not check.needs_gpu]:
         reasons.append(f"{listing(skipped)} did not run")
-    # What lint said before a build is no evidence about the image, nor is a remark on the scenario.
-    if not reasons and all(check.kind in ("lint", "accept") for check in having(Status.PASSED, Status.WARNED)):
-        reasons.append("nothing was checked")
+    if not reasons and not _about_the_image(having(Status.PASSED)):
+        warned = _about_the_image(having(Status.WARNED))
+        reasons.append(f"nothing passed: {listing(warned)} only warned" if warned else "nothing was checked")
     if reasons:
         return Verdict.INCOMPLETE, "; ".join(reasons)
     reason = "every check in scope passed" + (", some with warnings" if having(Status.WARNED) else "")
     accepted = sum(len(check.accepted) for check in checks if PART not in check.id)
     return Verdict.QUALIFIED, reason + (f"; {count(accepted, 'finding')} accepted" if accepted else "")
+
+
+def _about_the_image(checks: Sequence[CheckResult]) -> list[str]:
+    """What lint said before a build is no evidence, nor is a remark on the scenario, or the time that others took."""
+    return [check.id for check in checks if check.kind not in ("lint", "accept", "budget")]

@@ -92,6 +92,7 @@ class LocalSession(Session):
 class LocalTarget:
     name = "local"
     config: ImageConfig | None = None
+    has_mounts = False
 
     def __init__(self, container: Container) -> None:
         self._env = container.env

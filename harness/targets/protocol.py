@@ -20,6 +20,7 @@ Route = Literal["request", "cdi", "runtime"]  # how an engine is asked for NVIDI
 
 class Purpose(Enum):
     INSPECT = "the image as it is: no GPU, no entrypoint"
+    UNMOUNTED = "as INSPECT, but without the scenario's mounts"
     WORK = "commands and imports, as the scenario runs them"
     SYNC = "as WORK, but with no network"
 
@@ -50,6 +51,8 @@ class Session(ABC):
     is_container: bool = False
     has_no_network: bool = False
     shortfall: str | None = None  # what it lacks of what the run asked for; no failure in it is then the image's
+    user_set_by: str | None = None  # what replaced the image's USER
+    stricter_since: str | None = None  # why it may be denied what the scenario's container would be allowed
 
     def __init__(self) -> None:
         self.alive = True
@@ -108,6 +111,7 @@ class Target(Protocol):
     name: str
     config: ImageConfig | None
     search_roots: tuple[str, ...]
+    has_mounts: bool
     notes: list[str]  # where it cannot give what the scenario asks for
 
     def open(self, purpose: Purpose) -> Session: ...

@@ -172,7 +172,8 @@ def test_library_for_a_newer_cpu_than_the_fleets_is_rejected(run):
 def test_discovery_fails_what_is_certain_and_warns_of_the_rest(harness, image):
     run = harness.qualify(image, None, "--gpu", "off").expect(1)
     assert run.failed == ["imports-venv", "entrypoint", "credentials"]
-    assert {run.statuses[name] for name in ("shm", "user", "device-groups")} == {"warned"}
+    assert {run.statuses[name] for name in ("user", "device-groups")} == {"warned"}
+    assert "shm" not in run.statuses  # its size is the deployment's choice
 
 
 def test_group_that_only_passthrough_adds_does_not_count(harness, image):

@@ -123,6 +123,18 @@ def with_no_python(harness, namespace, images):
     return qualify(harness, namespace, namespace.cluster.push(images.derive("RUN rm /usr/bin/python3*")), checks)
 
 
+def with_a_user_and_a_mount_of_its_own(harness, namespace, images):
+    image = images.derive("USER root\nRUN echo key > /tmp/deploy.pem && chmod 600 /tmp/deploy.pem")
+    checks = """
+        - {id: root, kind: user, non_root: true}
+        - {id: denied, kind: file, path: /etc/passwd, writable: false}
+        - {id: hidden, kind: file, path: /tmp/deploy.pem, exists: false}
+        - {id: absent, kind: file, path: /tmp/other.pem, exists: false}
+    """
+    top, pod = "container: {mounts: [{tmpfs: true, target: /tmp}]}", {"security_context": {"run_as_user": 4000}}
+    return qualify(harness, namespace, namespace.cluster.push(image), checks, top=top, pod=pod), namespace.pods()
+
+
 def discovered_behind_a_closed_registry(harness, namespace, images):
     """Only the node has the registry's password."""
     cluster = namespace.cluster
@@ -146,6 +158,7 @@ def runs(module_harness, cluster, images):
         with_entrypoint_and_network,
         with_what_no_pod_has,
         with_no_python,
+        with_a_user_and_a_mount_of_its_own,
         discovered_behind_a_closed_registry,
     )
     return Together({story: partial(in_its_own_namespace, story) for story in stories}, most=7)
@@ -168,6 +181,14 @@ def test_every_pod_has_the_settings_the_label_a_deadline_and_the_digest(runs):
         assert pod["metadata"]["labels"]["harness.run"] == run.report["run_id"]
         assert spec["containers"][0]["image"].endswith(f"@{run.report['subject']['manifest_digest']}")
     assert sorted(pod["spec"]["containers"][0]["resources"]["requests"]["memory"] for pod in pods) == ["1Gi", "64Mi"]
+
+
+def test_the_pods_user_and_mounts_make_no_negative_key_pass(runs):
+    run, pods = runs[with_a_user_and_a_mount_of_its_own]
+    assert run.expect(1).statuses == {"root": "failed", "denied": "error", "hidden": "failed", "absent": "passed"}
+    assert "the image runs as root" in run.says("root")
+    assert "in place of root" in run.says("denied")
+    assert all(pod["metadata"].get("deletionTimestamp") for pod in pods)
 
 
 def test_secret_is_in_no_spec_log_or_report(runs):

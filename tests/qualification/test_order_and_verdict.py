@@ -37,6 +37,12 @@ def test_warning_never_changes_the_verdict(harness):
     assert run.statuses == {"soft": "warned", "after": "passed"}
 
 
+def test_run_in_which_nothing_passed_is_incomplete(harness):
+    checks = "- {id: a, kind: command, run: 'false', severity: warning}\n- {id: b, kind: command, run: 'exit 2', severity: warning}"
+    run = harness.local(checks, top="budgets: [{checks: [a], max: 1m}]").expect(3)
+    assert "nothing passed: a, b only warned" in run.report["reason"]
+
+
 def test_only_pulls_needs_in_and_is_incomplete(harness):
     checks = """
         - {id: a, kind: command, run: "true"}

@@ -42,7 +42,8 @@ class CredentialsCheck(GradedCheck):
             hint = "run this check on a target that boots the image"
             return Outcome(Status.SKIPPED, "this target has no image, and a job may hold credentials", hint=hint)
         volumes = tuple("/" + path.strip("/") for path in config.volumes)
-        found, history = context.session.ask(Gather(volumes, timeout=self.limit)), context.history()
+        session = context.unmounted() or context.session
+        found, history = session.ask(Gather(volumes, timeout=self.limit)), context.history()
         declared = list(places.in_config(config))
         known = {leak.sign.value for leak in declared}  # each ENV and LABEL line is in the history too
         recorded = [leak for leak in places.in_history(history or (), found.files) if leak.sign.value not in known]

@@ -47,6 +47,7 @@ class RestrictedCheck(CodeCheck):
     writable: Many[ImagePath] = ("/tmp",)
     modules: Modules = ()
     argv: Text | tuple[str, ...] | None = Field(default=None, alias="run")
+    errexit: bool | None = None
     caches: bool = True
 
     @model_validator(mode="after")
@@ -106,7 +107,7 @@ class RestrictedCheck(CodeCheck):
         if self.modules or not self.argv:
             yield ImportsCheck(modules=self.modules or ("auto",), **shared)
         if self.argv:
-            yield CommandCheck.model_validate({"run": self.argv, **shared})
+            yield CommandCheck.model_validate({"run": self.argv, "errexit": self.errexit, **shared})
 
     def _problems(self, trial: CodeCheck, outcome: Outcome, ordinary: Context) -> Iterator[Finding]:
         """What also fails with no restriction has another cause. Among modules that nobody named, it is left out."""

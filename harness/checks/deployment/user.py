@@ -4,11 +4,14 @@ from collections.abc import Iterator
 from typing import ClassVar
 
 from harness.checks.base import Check, Context, Outcome, judged
+from harness.checks.config import same_account
 from harness.checks.deployment import caches
 from harness.checks.deployment.queries import Unwritable
+from harness.model.errors import HarnessError
 from harness.model.report import Finding
 from harness.model.spec import ImagePath, Many
 from harness.targets.protocol import Purpose, Session
+from harness.targets.queries import Account
 
 NAME_VARIABLES = ("LOGNAME", "USER", "LNAME", "USERNAME")  # which getpass reads before it asks /etc/passwd
 GIVE_A_NAME = "set ENV USER=app, which Python's getpass reads first"
@@ -25,7 +28,8 @@ class UserCheck(Check):
         identity = context.session.identity
         home = identity.env.get("HOME") or "/"
         facts = {"uid": identity.uid, "name": identity.user, "home": home}
-        return judged(list(self._judge(context.session, home)), f"{identity.name} can write {home}", facts=facts)
+        findings = [*self._judge(context.session, home), *(_root(context) if self.non_root else ())]
+        return judged(findings, f"{identity.name} can write {home}", facts=facts)
 
     def _judge(self, session: Session, home: str) -> Iterator[Finding]:
         identity, env = session.identity, session.identity.env
@@ -56,16 +60,29 @@ class UserCheck(Check):
                 found="getpwuid(): uid not found",
                 fix=f"RUN useradd --create-home --uid {identity.uid} app, or {GIVE_A_NAME}",
             )
-        if self.non_root and identity.uid == 0:
-            fix = "end the final stage with USER and a number, which is what runAsNonRoot can verify"
-            yield Finding(
-                code="user.root",
-                subject="root",
-                summary="the container runs as root",
-                expected="another uid than 0",
-                found="uid 0",
-                fix=fix,
-            )
+
+
+def _root(context: Context) -> Iterator[Finding]:
+    """A user that this run chose says nothing of the image's own."""
+    session, config = context.session, context.config
+    summary = "the container runs as root"
+    if session.identity.uid != 0:
+        if not session.user_set_by:
+            return
+        if config is None:
+            message = f"could not tell the image's own user, which {session.user_set_by} replaces"
+            raise HarnessError(message, "let this machine read the image's config from its registry")
+        if not same_account("root", config.user, lambda table, name: session.ask(Account(table, name))):
+            return
+        summary = f"the image runs as root; only {session.user_set_by} makes it {session.identity.name} here"
+    yield Finding(
+        code="user.root",
+        subject="root",
+        summary=summary,
+        expected="another uid than 0",
+        found="uid 0",
+        fix="end the final stage with USER and a number, which is what runAsNonRoot can verify",
+    )
 
 
 _OWN_IT = "give it to this user (install -d -o, COPY --chown), or mount a volume there"

@@ -8,17 +8,19 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 from pydantic import AfterValidator, model_validator
 
+from harness.checks import hidden
 from harness.checks.base import Context, Outcome, failed, judged
 from harness.checks.code import CodeCheck
 from harness.checks.imports.loading import Loader
 from harness.checks.imports.verdict import damaged
 from harness.checks.installed import INSTALLERS, Installation
-from harness.checks.packages import conflicts, files, own
+from harness.checks.packages import absent, conflicts, files, own
 from harness.checks.packages.trial import Trial
 from harness.model.errors import did_you_mean
 from harness.model.report import Finding, Status
 from harness.model.spec import Many
 from harness.model.units import count
+from harness.targets.queries import Installed
 
 
 def _name(text: str) -> str:
@@ -64,10 +66,11 @@ class PackagesCheck(CodeCheck):
         if unreadable := [found for found in installation.chosen if found.unreadable]:
             return failed(damaged(unreadable, context.session.identity.name), facts=facts)
         is_empty = all(found.name in INSTALLERS for found in installation.every)
-        if is_empty and not self.versions and not any(self._unwanted(installation)):
+        unwanted = self._unwanted(installation, context)
+        if is_empty and not self.versions and not unwanted:
             hint = "name the environment with `venv_from` or `python`"
             return Outcome(Status.SKIPPED, f"{python} has no package to check", facts=facts, hint=hint)
-        findings = [*self._wrong_versions(installation), *self._unwanted(installation)]
+        findings = [*self._wrong_versions(installation), *unwanted]
         trial = Trial(installation, Loader(runtime, self.limit), context.has_gpu)
         if self.consistent:
             findings += [*files.lost(installation), *files.overwritten(trial), *conflicts.findings(trial)]
@@ -105,14 +108,10 @@ class PackagesCheck(CodeCheck):
                     fix="pin it, and see that no later install step replaces it",
                 )
 
-    def _unwanted(self, installation: Installation) -> Iterator[Finding]:
-        for name in map(canonicalize_name, self.absent):
-            if found := installation.by_name.get(name):
-                yield Finding(
-                    code="packages.unwanted",
-                    subject=name,
-                    summary=f"{found} is installed, and must not be",
-                    expected=f"no {name}",
-                    found=f"{found} in {found.site}",
-                    fix=f"leave it out; `uv pip tree --invert --package {name}` shows what asks for it",
-                )
+    def _unwanted(self, installation: Installation, context: Context) -> list[Finding]:
+        sites = installation.runtime.layout().sites
+        found = list(absent.findings(self.absent, installation.every, context.session, sites))
+        if self.absent and not self.venv_from and (session := context.unmounted()):
+            beneath = session.ask(Installed(sites, timeout=self.limit))
+            found += hidden.under_a_mount(absent.findings(self.absent, beneath, session, sites), found)
+        return found

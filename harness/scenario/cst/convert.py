@@ -1,6 +1,5 @@
 """One check for each test."""
 
-import glob
 import itertools
 import re
 import shlex
@@ -10,6 +9,7 @@ from typing import Any
 from unicodedata import normalize
 
 from harness.checks.kinds import kind_named
+from harness.checks.negative_globs import escaped
 from harness.documents.document import KeyPath
 from harness.model.errors import InputError
 from harness.model.units import listing
@@ -64,10 +64,6 @@ def _losses(templates: Iterable[Template]) -> list[str]:
 
 def _given(**keys: Any) -> dict[str, Any]:
     return {key: value for key, value in keys.items() if value}
-
-
-def _no_glob(path: str) -> str:
-    return glob.escape(path).replace("{", "[{]")
 
 
 def _from_root(path: str) -> str:
@@ -156,12 +152,12 @@ class _Converter:
             matches=self._patterns(test.expected_contents, *place, "expectedContents"),
             not_matches=self._patterns(test.excluded_contents, *place, "excludedContents"),
         )
-        path = _no_glob(_from_root(test.path))
+        path = escaped(_from_root(test.path))
         return self._check(test.name, "file", {"path": path, **(keys or {"type": "file"})}, place)
 
     def _existence(self, test: FileExistenceTest, place: KeyPath) -> Part:
         template = substituted(test.path, self.globals)
-        path = template.written(expand := bool(template.names), _no_glob)
+        path = template.written(expand := bool(template.names), escaped)
         if not path:
             self._mistakes.add((*place, "path"), "is empty once its variables are filled in")
         keys = _given(path=path if expand and not template.parts[0] else _from_root(path), expand=expand)
@@ -187,7 +183,7 @@ class _Converter:
         for index, pair in enumerate(test.unbound_env_vars):
             if pair.key in env and env[pair.key] is not None:
                 self._mistakes.add((*place, "unboundEnvVars", index), "is in envVars too, so this could never pass")
-            env[glob.escape(pair.key)] = None
+            env[escaped(pair.key)] = None
         lists = {key: words for key, words in (("entrypoint", test.entrypoint), ("cmd", test.cmd)) if words is not None}
         keys = lists | _given(
             user=test.user,
@@ -197,7 +193,7 @@ class _Converter:
             ports=test.exposed_ports,
             not_ports=test.unexposed_ports,
             volumes=test.volumes,
-            not_volumes=test.unmounted_volumes,
+            not_volumes=[escaped(path) for path in test.unmounted_volumes],
             exact=bool(test.user or any(len(words) == 1 for words in lists.values())),
         )
         return self._check("metadata", "config", keys, place)
@@ -216,7 +212,7 @@ class _Converter:
     def _licence(self, test: LicenseTest, place: KeyPath) -> Part:
         keys = _given(
             debian=test.debian,
-            files=[_no_glob(_from_root(path)) for path in test.files],
+            files=[escaped(_from_root(path)) for path in test.files],
             forbid=_FORBIDDEN_LICENCES,
             exclude=test.debian and _EXCUSED_PACKAGES,
         )

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from harness.checks.config import ConfigCheck
+from harness.checks.config import ConfigCheck, is_negative
 from harness.model.image import ImageConfig
+from harness.probe.globs import is_glob
 from harness.source.files import Doubt
 from harness.source.finding import LineFinding, untold
 from harness.source.judge.subject import Subject
@@ -16,12 +17,26 @@ def findings(check: ConfigCheck, subject: Subject) -> Iterator[LineFinding]:
     keys = [key for key in ("user", "workdir", "entrypoint", "cmd") if getattr(check, key) is not None]
     settings = [(key.upper(), {key: getattr(check, key)}, "".join(getattr(config, key))) for key in keys]
     settings += [("USER", {"not_user": check.not_user}, final.user)] if check.not_user else []
+    negative = set[str]()
     for word, key in (("ENV", "env"), ("LABEL", "labels")):
         for name, value in getattr(check, key).items():
             settings.append((f"{word} {name}", {key: {name: value}}, getattr(config, key).get(name, "")))
+            negative |= {f"{word} {name}"} if is_negative(value) else set()
+
+    def number_of(table: str, name: str) -> int | None:
+        found = final.accounts.id("user" if table == "user" else "group", name)
+        return found.number if found else None
+
     for setting, wanted, actual in settings:
         line = final.set_at.get(setting)
-        for problem in ConfigCheck.model_construct(**wanted, exact=check.exact)._judge(config):
+        problems = list(ConfigCheck.model_construct(**wanted, exact=check.exact)._judge(config, number_of))
+        if not problems and (setting in negative or "not_user" in wanted):
+            if UNKNOWN in actual:
+                doubt = Doubt(0, "it uses a variable that the Dockerfile does not set")
+                yield untold(f"the value of {setting}", doubt, line or final.line)
+            elif final.base != "scratch" and (not line or is_glob(setting)):
+                yield untold(f"whether {final.base} sets {setting}", Doubt(0, "the base adds its own"), final.line)
+        for problem in problems:
             if UNKNOWN in actual:
                 doubt = Doubt(0, "it uses a variable that the Dockerfile does not set")
                 yield untold(f"the value of {setting}", doubt, line or final.line)

@@ -197,7 +197,7 @@ def _content(check: FileCheck, subject: Subject, path: str, node: Node) -> Itera
                 subject=path,
             )
     for text in check.not_contains:
-        if text.encode() in data:
+        if any(each.encode() in data for each in patterns.spellings(text)):
             yield LineFinding(
                 line, f"{path} contains {text!r}", f"no {text!r}", source, fix, code="file.content", subject=path
             )

@@ -71,9 +71,10 @@ def _only(check: TreeCheck, subject: Subject, top: Node, entries: list[tuple[str
 
 def _forbidden(check: TreeCheck, subject: Subject, entries: list[tuple[str, Node]]) -> Iterator[LineFinding]:
     banned: list[tuple[str, Node]] = []
+    forbidden = check.forbidden
     for name, node in entries if check.forbid else ():
         is_inside = bool(banned) and banned[-1][0].endswith("/") and name.startswith(banned[-1][0])
-        if not is_inside and any(matches(name, pattern) for pattern in check.forbid):
+        if not is_inside and any(matches(name, pattern) for pattern in forbidden):
             banned.append((name + "/" * (node.kind == "directory"), node))
     yield from _unwanted(check, subject, banned, "forbidden", f"nothing like {listing(check.forbid)}")
 

@@ -34,6 +34,7 @@ class _DockerSession(Session):
     def __init__(self, containers: Containers, settings: Settings, name: str) -> None:
         super().__init__()
         self.has_no_network = settings.container.network == "none"
+        self.user_set_by = "`container.user`" if settings.container.user else None
         self._containers = containers
         self._settings = settings
         self._name = name

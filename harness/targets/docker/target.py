@@ -34,6 +34,7 @@ class DockerTarget:
         self, engine: Engine, image: Pinned, container: Container, run_id: str, head_start: HeadStart | None = None
     ) -> None:
         self.config: ImageConfig | None = image.config
+        self.has_mounts = bool(container.mounts)
         self.notes: list[str] = []
         if engine.is_podman and container.read_only:
             self.notes.append("Podman keeps /tmp, /var/tmp and /run writable under `container.read_only`")
@@ -49,6 +50,8 @@ class DockerTarget:
     def open(self, purpose: Purpose) -> Session:
         if purpose is Purpose.INSPECT:
             return self._boot(_changed(self._without_gpus(), entrypoint="ignore"))
+        if purpose is Purpose.UNMOUNTED:  # Podman mounts /tmp and /run on a read-only root
+            return self._boot(_changed(self._without_gpus(), entrypoint="ignore", mounts=(), read_only=False))
         self._containers.settle()  # the last venv leaves the disk before the next is made
         settings = self._with_gpus or self._without_gpus()
         return self._boot(_changed(settings, network="none") if purpose is Purpose.SYNC else settings)

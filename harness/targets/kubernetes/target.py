@@ -61,6 +61,7 @@ class KubernetesTarget:
         if container.entrypoint == "keep" and not image.config:
             raise HarnessError("`entrypoint: keep` needs the image's config", "let this machine read its registry")
         self.config = image.config
+        self.has_mounts = bool(found.container.mounts)
         self.notes = found.notes
         self._cluster = cluster
         self._offer = offer
@@ -74,6 +75,7 @@ class KubernetesTarget:
         user = accounts.numbers(container, settings)
         self._plain = Blueprint(image, found.container, settings, user or (None, None), preferred_hosts=hosts)
         self._user_is_known = user is not None
+        self._replaced_user: str | None = None
         self._root: Probe | None = None
         self._layers = RegistryView(image, record.note)
         self._turns: Turns | None = None
@@ -89,7 +91,7 @@ class KubernetesTarget:
         try:
             if purpose is Purpose.INSPECT and not self._probes:
                 return self._inspect()
-            return self._open(purpose)
+            return self._unmounted() if purpose is Purpose.UNMOUNTED else self._open(purpose)
         except (Disrupted, NotAdmitted, ClusterError) as error:
             self._pods.disruption = self._pods.disruption or error  # the next check must not wait for the same
             raise
@@ -115,10 +117,28 @@ class KubernetesTarget:
             self._record.note(f"files are read as {probe.identity.name}, with no container as root: {why}")
         if meant := accounts.replaced(self._plain.container, self.config, probe):
             self._record.note(f"the pods run as uid {probe.identity.uid}, so no check shows how {meant} fares")
+            self._replaced_user = f"the pods run as uid {probe.identity.uid}, in place of {meant}"
         session = self._session(_changed(self._plain, entrypoint="ignore"), probe, lambda: self._end(probe))
         session.is_like_roots = True
         if not self.inspection_can_work():  # it only reads, which a read-only root does not hinder
             session.shortfall = self._shortfall
+        return session
+
+    def _unmounted(self) -> Session:
+        blueprint = replace(_changed(self._plain, entrypoint="ignore", mounts=()), is_small=True)
+        self._pods.settle()
+        if not (probes := self._launcher.first(blueprint)):
+            raise HarnessError("could not tell what the scenario's mounts hide: no Python starts without them")
+        probe, root = probes
+        self._probes += filter(None, probes)
+
+        def end() -> None:
+            for each in filter(None, (probe, root)):
+                each.close()
+            self._pods.remove(probe.pod)
+
+        session = PodSession(self._cluster, blueprint, probe, root, self._layers, end)
+        session.is_like_roots = True
         return session
 
     def _first(self) -> tuple[Probe, Probe | None] | None:
@@ -158,7 +178,10 @@ class KubernetesTarget:
             end()
             raise
         session = PodSession(self._cluster, blueprint, probe, self._root, self._layers, end)
-        session.shortfall = self._shortfall or differences.imposed(blueprint.container, blueprint.settings)
+        imposed = differences.imposed(blueprint.container, blueprint.settings)
+        session.shortfall, session.stricter_since = self._shortfall or imposed, self._replaced_user or imposed
+        if self._replaced_user or blueprint.user[0] is not None:
+            session.user_set_by = "the pod's security context"
         session.excuses += [sessions.NO_NEW_PRIVILEGES] if is_isolated else []
         return session
 
