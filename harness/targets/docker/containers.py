@@ -25,6 +25,7 @@ from harness.targets.launch import RUN_LABEL, probe_command
 _NOT_A_PROGRAM = re.compile(r'exec: "[^"]*": ([^\n]*?)(: unknown)?$|executable file .* not found', re.MULTILINE)
 _NO_SUCH_ACCOUNT = re.compile(r"unable to find (user|group) [^:]*")
 _NO_PASSTHROUGH = re.compile(r"could not select device driver|nvidia-container|CDI device|adding custom device")
+_BUSY_REMOVAL_SECONDS = 120  # an engine that is writing a large layer removes nothing meanwhile
 _EXEC_FAILED = re.compile(rb"(standard_init_linux.go.*|exec \S+): (exec format error|no such file or directory)\n")
 
 
@@ -107,7 +108,7 @@ class Containers:
         finally:
             stream.close()
         seconds = time.monotonic() - started
-        status, out_of_memory = (None, False) if timed_out else self._ending(name)
+        status, out_of_memory = (None, False) if timed_out else self._ending(name, _BUSY_REMOVAL_SECONDS)
         self.remove(name)
         if status is None and not timed_out:
             raise HarnessError("could not tell: the engine did not say how the command ended")
@@ -135,12 +136,12 @@ class Containers:
     def ran_out_of_memory(self, name: str) -> bool:
         return self._ending(name)[1]
 
-    def _ending(self, name: str) -> tuple[int | None, bool]:
+    def _ending(self, name: str, patience: float = 5) -> tuple[int | None, bool]:
         """Read from the engine's events, since the container removes itself as it ends."""
         api = self.engine.api
         try:
             with suppress(docker.errors.NotFound):
-                api.wait(name, timeout=5, condition="removed")
+                api.wait(name, timeout=patience, condition="removed")
             events = podman.past_events(self.engine, name) if self.engine.is_podman else self._past_events(name)
         except ENGINE_FAULTS:
             return None, False
