@@ -4,9 +4,11 @@ import base64
 import json
 import re
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TypeVar, cast
-from urllib.parse import quote, quote_plus
+from urllib.parse import quote, quote_plus, unquote
+
+from harness.model import accounts
 
 T = TypeVar("T")
 
@@ -14,14 +16,17 @@ MASK = "***"
 _SHORTEST = 6  # masking "1" or "true" everywhere would hide nothing and garble much
 _LONGEST_ENCODED = 16 << 10
 _SECRET_NAME = re.compile(
-    r"(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL|APIKEY)S?($|[_.-])|(^|[_.-])(KEY|PASS|PAT|AUTH)($|[_.-])",
+    r"(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL|(API|ACCESS|ACCOUNT|AUTH|PRIVATE|SECRET)KEY)S?($|[_.-])"
+    r"|(^|[_.-])(KEY|PASS|PAT|AUTH)($|[_.-])|(.PWD|[_.-]PW|DBPASS|SSHPASS)$|(?-i:[a-z0-9](Key|Pass|Pat|Auth))$",
     re.IGNORECASE,
 )
-_NOT_THE_SECRET_ITSELF = re.compile(r"_(FILE|PATH|DIR|SOCK|URL|NAME|TYPE)$", re.IGNORECASE)
-_URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s@'\"`]{1,4096}(?=@)")
-_URL_PASSWORD = re.compile(r"://[^/\s@:]{0,256}:([^/\s@]{1,4096})@")
+_NOT_THE_SECRET_ITSELF = re.compile(
+    r"_(FILE|PATH|DIR|SOCK|URL|NAME|TYPE)$|^(OLD|ORIG|ORIGINAL|PREV|INIT|START|CURRENT|HOST)_?PWD$"
+    r"|(PUBLIC|CACHE|SORT|PRIMARY|FOREIGN|PARTITION|TOPOLOGY)KEY$",
+    re.IGNORECASE,
+)
 _URL_PARAMETER = re.compile(r"([?&][\w-]{0,40}(?:token|signature|sig|key|password|credential)=)[^&\s'\"`]+", re.I)
-_ASSIGNMENT = re.compile(r"\b([A-Z][A-Z0-9_]{0,80})=([^\s'\"]+)")
+_ASSIGNMENT = re.compile(r"\b([A-Z][A-Z0-9_]{0,80}|[a-z]\w{0,80}(?:Key|Pwd|Password|Secret))=([^\s'\"]+)")
 _KNOWN_TOKEN = re.compile(r"\b(?:hf_|gh[pousr]_|github_pat_|glpat-|pypi-AgE|nvapi-)[A-Za-z0-9_-]{20,}")
 
 
@@ -29,9 +34,28 @@ def is_secret_name(name: str) -> bool:
     return bool(_SECRET_NAME.search(name)) and not _NOT_THE_SECRET_ITSELF.search(name)
 
 
+def storable(text: str) -> str:
+    """Bytes of an argument, a file name or a variable that are not UTF-8 fit into no JSON, so they are spelt out."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def without_account(value: str) -> str:
+    """An image reference or a URL, as a message may quote it."""
+    account = accounts.in_value(value)
+    return value.replace(f"{account}@", f"{MASK}@", 1) if account else value
+
+
+def name_in(text: str) -> str:
+    """What a message may quote of a malformed NAME=VALUE. All but a leading NAME may be a part of the value."""
+    name = re.match(r"(?:[A-Z][A-Z_]{0,60}\d{0,2}(?=$|[:\s]))?", text)
+    shown = name[0] if name else ""
+    return shown if shown == text else f"{shown}{MASK}"
+
+
 def _spellings(value: str) -> Iterator[str]:
     """Output is shown line by line, so each line of a value counts by itself too."""
     yield from (value, *value.splitlines())
+    yield from (storable(value), re.sub("[\ud800-\udfff]", "\ufffd", value))  # if it is not UTF-8
     quoted = value
     for _ in range(3):  # a rerun command may hold a script that holds a script
         yield (quoted := quoted.replace("'", "'\"'\"'"))
@@ -106,16 +130,35 @@ class Secrets:
         for name, value in variables.items():
             if value and is_secret_name(name):
                 self.add(value)
-            for password in _URL_PASSWORD.findall(value or ""):
-                self.add(password)
+            if value and "@" in value:
+                self._add_passwords(value)
+
+    def add_typed(self, arguments: Iterable[str]) -> None:
+        """Each may be a value, NAME=value, --option=value or --option=NAME=value."""
+        for argument in arguments:
+            value = argument.partition("=")[2] if argument.startswith("--") else argument
+            if "PRIVATE KEY" in argument:  # its text, in place of its file
+                self.add(argument if argument.startswith("---") else value)
+            name, equals, assigned = value.partition("=")
+            if equals and name.isidentifier():
+                self.add_named({name: (value := assigned)})
+            self.add(accounts.in_value(value))
+
+    def _add_passwords(self, value: str) -> None:
+        whole = [accounts.in_value(value)] if value.count("://") == len(value.split()) == 1 else []
+        for account in (*whole, *(value[start:end] for start, end in accounts.spans(value))):
+            self.add(password := account.partition(":")[2])
+            self.add(unquote(password))
 
     def mask(self, text: str) -> str:
         text = mask_declared(text, self._values)
+        if "@" in text:
+            text = accounts.replaced(text, f"{MASK}@")
         if "://" in text:
-            text = _URL_PARAMETER.sub(rf"\1{MASK}", _URL_CREDENTIALS.sub(MASK, text))
+            text = _URL_PARAMETER.sub(rf"\1{MASK}", text)
         if "=" in text:
             text = _ASSIGNMENT.sub(lambda found: f"{found[1]}={MASK}" if is_secret_name(found[1]) else found[0], text)
-        return _KNOWN_TOKEN.sub(MASK, text)
+        return storable(_KNOWN_TOKEN.sub(MASK, text))
 
     def mask_all(self, value: T) -> T:
         """Masks every string in plain data, keys aside."""

@@ -3,6 +3,8 @@
 import re
 from dataclasses import dataclass
 
+from harness.model.secrets import without_account
+
 _DEFAULT_REGISTRY = "docker.io"
 _HOST = re.compile(r"([a-zA-Z0-9][a-zA-Z0-9.-]*|\[[0-9a-fA-F:]+\])(:[0-9]+)?")
 _COMPONENT = re.compile(r"[a-z0-9]+((\.|_|__|-+)[a-z0-9]+)*")
@@ -33,8 +35,10 @@ def is_image_id(text: str) -> bool:
 
 def parse_reference(text: str) -> Reference:
     def invalid(cause: str) -> ValueError:
-        return ValueError(f"'{text[:200]}' is not an image reference: {cause}")
+        return ValueError(f"'{shown[:200]}' is not an image reference: {cause}")
 
+    if (shown := without_account(text)) != text:
+        raise invalid("it cannot hold a user or a password; give those with docker login")
     name, at, digest = text.partition("@")
     if at and not _DIGEST.fullmatch(digest):
         raise invalid("a digest is sha256: and 64 hex digits")

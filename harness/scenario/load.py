@@ -4,8 +4,7 @@ import hashlib
 import itertools
 import json
 import os
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -14,8 +13,9 @@ from harness.checks.base import Check
 from harness.checks.kinds import KINDS, kind_named
 from harness.documents.document import DocumentError, KeyPath, Value
 from harness.documents.dotenv import load_dotenv
+from harness.model import accounts
 from harness.model.errors import InputError, did_you_mean
-from harness.model.secrets import is_secret_name
+from harness.model.secrets import is_secret_name, storable
 from harness.scenario import secrets
 from harness.scenario.family import read_family
 from harness.scenario.merge import merge
@@ -27,13 +27,12 @@ from harness.targets.protocol import Purpose
 
 Named = TypeVar("Named", Check, Budget)
 
-_URL_ACCOUNT = re.compile(r"(?<=://)[^/\s@]*@")
-
 
 @dataclass(frozen=True)
 class Loaded:
     scenario: Scenario
     sha256: str  # of its meaning: the values after --set, the files that it extends or that checks refer to; no secret
+    files: tuple[Path, ...] = ()  # on the host: it, its parents and what they name
 
 
 def load_scenario(path: Path, overrides: Mapping[str, str], with_secrets: bool = True) -> Loaded:
@@ -54,13 +53,23 @@ def load_scenario(path: Path, overrides: Mapping[str, str], with_secrets: bool =
     if scenario is None:
         raise InputError(f"{path}: not a valid scenario")
     taken = {check.id for check in checks} | {budget.id for budget in scenario.budgets}
-    scenario = scenario.model_copy(update={"checks": _named(checks, taken), "budgets": _named(scenario.budgets, taken)})
+    named = {"checks": _named(checks, taken), "budgets": _named(scenario.budgets, taken)}
+    scenario = scenario.model_copy(update={"name": storable(scenario.name), **named})
     _cross_check(scenario, mistakes)
     from_file = _env_file(scenario.container.env_file, mistakes, with_secrets)
     files = [public, *(layer.data for layer in layers[:-1]), *([_without_secrets(from_file)] if from_file else [])]
     digest = _fingerprint(files, scenario, mistakes)
     mistakes.raise_if_any()
-    return Loaded(scenario if from_file is None else _with_env(scenario, from_file), digest)
+    files_read = (*(Path(layer.document.name) for layer in layers), *_named_files(scenario))
+    return Loaded(scenario if from_file is None else _with_env(scenario, from_file), digest, files_read)
+
+
+def _named_files(scenario: Scenario) -> Iterator[Path]:
+    container, build = scenario.container, scenario.build
+    yield from filter(None, (container.env_file, *(mount.source for mount in container.mounts)))
+    if build:
+        yield from filter(None, (build.dockerfile_path, *(secret.src for secret in build.secrets)))
+    yield from (path for check in scenario.checks for paths in check.host_files().values() for path in paths)
 
 
 def _env_file(path: Path | None, mistakes: Mistakes, required: bool) -> dict[str, str] | None:
@@ -75,7 +84,7 @@ def _env_file(path: Path | None, mistakes: Mistakes, required: bool) -> dict[str
 
 def _without_secrets(env: Mapping[str, str]) -> dict[str, Value]:
     """A rotated token must not void a report, nor the hash help to guess it."""
-    return {name: None if is_secret_name(name) else _URL_ACCOUNT.sub("", value) for name, value in env.items()}
+    return {name: None if is_secret_name(name) else accounts.replaced(value, "") for name, value in env.items()}
 
 
 def _with_env(scenario: Scenario, from_file: Mapping[str, str]) -> Scenario:

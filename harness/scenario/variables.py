@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Mapping
+from itertools import starmap
 
 from harness.documents.document import Document, KeyPath, Value
 from harness.documents.yaml_loader import MAX_CHARACTERS, MAX_DEPTH
 from harness.model.errors import InputError, did_you_mean
+from harness.model.secrets import name_in
 from harness.model.spec import derived
 
 NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
@@ -18,6 +20,11 @@ _OUTPUT_PATTERNS = ("stdout", "stderr", "not_stdout", "not_stderr")
 def literal(text: str) -> str:
     """`text`, written so that it reads as itself."""
     return text.replace("${", "$${")
+
+
+def _shown(name: str, value: str) -> str:
+    """A value that was given with no name may still hold a `=`, or end in one as base64 does."""
+    return name if NAME.fullmatch(name) and value.strip("=") else name_in(name)
 
 
 def substitute(
@@ -33,7 +40,9 @@ def substitute(
         resolver.variable(name, ("vars", name))
     if unused := sorted(set(overrides) - set(declared) - set(resolver.resolved) - set(secrets or ())):
         nearest = did_you_mean(unused[0], {*declared, *resolver.resolved})
-        raise InputError(f"--set {unused[0]}: {document.name} has no such variable; {nearest}")
+        raise InputError(
+            f"--set {_shown(unused[0], overrides[unused[0]])}: {document.name} has no such variable; {nearest}"
+        )
     result["vars"] = dict(resolver.resolved)
     return result
 
@@ -69,7 +78,7 @@ class _Resolver:
 
     def _resolve(self, name: str, used_at: KeyPath) -> str:
         if name not in self._declared:
-            nearest = did_you_mean(name, {*self._declared, *self._overrides})
+            nearest = did_you_mean(name, {*self._declared, *starmap(_shown, self._overrides.items())})
             raise self._error(used_at, f"unknown variable ${{{name}}}; {nearest}", f"add it to `vars`, or {_LITERAL}")
         value = self._declared[name]
         if value is None:
