@@ -23,7 +23,8 @@ def lend(request: dict[str, Any], listener: socket.socket, folder: Path, head_st
     try:
         booted.hold(_options(request, folder), partial(_serve, listener, request["sync"]), head_start)
     except Exception as error:
-        _refuse(listener, error if isinstance(error, HarnessError) else internal_error(error))
+        (secrets := Secrets()).add_typed(request["set"] or ())
+        _refuse(listener, error if isinstance(error, HarnessError) else internal_error(error), secrets)
 
 
 def _options(request: dict[str, Any], folder: Path) -> Options:
@@ -53,9 +54,9 @@ def _serve(listener: socket.socket, sync: str | None, held: booted.Held) -> NoRe
         bridge.step()
 
 
-def _refuse(listener: socket.socket, error: HarnessError) -> NoReturn:
+def _refuse(listener: socket.socket, error: HarnessError, secrets: Secrets) -> NoReturn:
     """Every request gets the cause, since any process of the suite may be the first to ask."""
-    answer = {**refusal(error, lambda text: _shown(Secrets().mask(text))), "is_lost": True}
+    answer = {**refusal(error, lambda text: _shown(secrets.mask(text))), "is_lost": True}
     while True:
         with listener.accept()[0] as connection, suppress(OSError):
             messages.receive(connection)

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import pytest
+from _pytest.junitxml import xml_key
 
 from harness.checks.pytest_suite import messages
 from harness.model.units import count
@@ -31,6 +32,7 @@ class Supervision:
         self._tally: Counter[str] = Counter()
         self._set_aside: set[str] = set()
         self._doubt: str | None = None
+        self._gave_up: str | None = None
         listener, address = messages.listen()
         self.client = Client(str(address))
         # A process of its own keeps our imports and signal handlers out of the suite's, and outlives a killed
@@ -54,10 +56,14 @@ class Supervision:
             try:
                 self._facts = self.client.ask("facts")
             except ContainerError as error:
-                pytest.exit(f"harness: {error}", pytest.ExitCode.INTERRUPTED)
+                self._give_up(str(error))
             if self._request["gpu"] == "require" and (because := self._facts["no_gpu_because"]):
-                pytest.exit(f"harness: a GPU is required, but {because}", pytest.ExitCode.INTERRUPTED)
+                self._give_up(f"a GPU is required, but {because}")
         return (yield)
+
+    def _give_up(self, cause: str) -> None:
+        self._gave_up = cause
+        pytest.exit(f"harness: {cause}", pytest.ExitCode.INTERRUPTED)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         notes = notes_of(report)
@@ -70,6 +76,9 @@ class Supervision:
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if self._facts and session.exitstatus == pytest.ExitCode.OK:
             self._doubt, session.exitstatus = self._judge()
+        if (cause := self._gave_up or self._doubt) and (junit := session.config.stash.get(xml_key, None)):
+            junit.pytest_internalerror(f"harness: {cause}")  # type: ignore[arg-type]
+            junit.pytest_sessionfinish()  # again: with no failed test in it, the file would read as green
         self._release()
 
     def _judge(self) -> tuple[str | None, pytest.ExitCode]:

@@ -179,3 +179,13 @@ def test_nothing_is_left_however_it_ends(user, images, engine, ending):
 )
 def test_hosts_keep_their_user_and_lose_their_place(specs, connection, ours):
     assert redirected(specs, connection) == ours
+
+
+@pytest.mark.parametrize(
+    ("scenario", "test", "code"), [("checks: [{kind: fiel}]", ONE_TEST, 2), ("", "def test_nothing(): pass", 5)]
+)
+def test_junit_file_of_a_run_that_proved_nothing_is_not_green(user, scenario, test, code):
+    user.write("test_it.py", test)
+    user.write("s.yaml", f"version: 1\n{scenario}")
+    user.run("--harness-target=local", "--harness-scenario=s.yaml", "--junitxml=junit.xml").expect(code)
+    assert 'errors="1"' in (user.folder / "junit.xml").read_text()
