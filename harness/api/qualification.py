@@ -20,6 +20,7 @@ from harness.api.messages import Event, Request
 from harness.model.errors import HarnessError, InputError
 from harness.model.report import CheckResult, Report
 from harness.model.units import format_status, last_lines
+from harness.report.files import remove_earlier
 
 
 def qualify(
@@ -74,6 +75,8 @@ def qualify(
         InputError: An argument or the scenario cannot be used. Nothing was started.
         HarnessError: No report could be made. Any other fault, such as no engine, is the verdict `error`.
     """
+    if isinstance(out, str | os.PathLike):
+        remove_earlier(Path(out), [Path(file) for file in (scenario, pod, sign_key) if file])
     if sign_key is not None and (out is None or target == "local"):
         raise InputError("`sign_key` needs an image to vouch for, and an `out` to keep the signed report in")
     with tempfile.TemporaryDirectory(prefix="harness-") as scratch:

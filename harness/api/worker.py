@@ -6,6 +6,7 @@ import signal
 import sys
 import threading
 from contextlib import suppress
+from pathlib import Path
 
 from harness.api.messages import Event, Request
 from harness.model.errors import HarnessError, InputError, internal_error
@@ -68,6 +69,7 @@ def _qualify(request: Request, caller: _Caller) -> Report:
         gpus=selection.parse(request.gpus),
         passthrough=None if request.passthrough == "auto" else request.passthrough,
         sign=sign,
+        also_read=[Path(file) for file in (request.pod, request.sign_key) if file],
         pod=pod_settings(request.pod, request.namespace, labels),
         plain_http=request.plain_http,
     )
@@ -78,14 +80,17 @@ def main() -> None:
     raise_on_signals()
     caller = _Caller()
     threading.Thread(target=caller.interrupt_when_gone, daemon=True).start()
+    secrets = Secrets()
     try:
-        caller.send(Event(report=_qualify(Request.model_validate_json(sys.stdin.buffer.readline()), caller)))
+        request = Request.model_validate_json(sys.stdin.buffer.readline())
+        secrets.add_named(request.variables)
+        caller.send(Event(report=_qualify(request, caller)))
     except Interrupted as interrupt:
         sys.exit(interrupt.exit_code)
     except Exception as caught:
         error = caught if isinstance(caught, HarnessError) else internal_error(caught)
         words = {"summary": error.message, "found": error.detail or None, "fix": error.fix}
-        problem = Problem.model_validate(Secrets().mask_all(words))
+        problem = Problem.model_validate(secrets.mask_all(words))
         caller.send(Event(bad_input=problem) if isinstance(error, InputError) else Event(error=problem))
 
 

@@ -1,12 +1,21 @@
 """The commands of `harness`. Each imports its work when it runs, so that --help is quick."""
 
+import io
+import sys
 from collections.abc import Sequence
 from importlib import import_module
-from typing import Annotated
+from itertools import pairwise
+from typing import Annotated, Any, cast
 
 import typer
+from typer.core import TyperGroup
 
 from harness import __version__
+from harness.cli.arguments import read
+from harness.cli.errors import COULD_NOT_TELL, masked
+from harness.model.secrets import declare_secret, is_secret_name
+
+_UsageError: Any = typer.BadParameter.__base__  # typer has no public name for it
 
 # Each is the function of that name in the module of that name.
 COMMANDS = (
@@ -26,7 +35,37 @@ COMMANDS = (
 )
 
 
-def app_for(arguments: Sequence[str]) -> typer.Typer:
+class Invocation:
+    def __init__(self, arguments: Sequence[str]) -> None:
+        self._arguments = list(arguments[1:] if arguments[:1] == ["--"] else arguments)
+        self._group = cast(TyperGroup, typer.main.get_command(_app_for(self._arguments)))
+        name, *words = self._arguments or [""]
+        command = self._group.commands.get(name)
+        self.line = read(name, words if command else (), command.params if command else ())
+
+    def run(self) -> int:
+        """Returns the exit code."""
+        self.line.require_utf8()
+        try:
+            return int(self._group.main(self._arguments, prog_name="harness", standalone_mode=False) or 0)
+        except _UsageError as error:
+            self._declare_stray_values()
+            error.show(said := io.StringIO())
+            sys.stderr.write(masked(said.getvalue()))
+            raise SystemExit(COULD_NOT_TELL) from None
+
+    def _declare_stray_values(self) -> None:
+        """As in `--set TOKEN value`, or a secret with a space and no quotes."""
+        is_open = False
+        for before, each in pairwise(self.line.given):
+            if before.option:
+                name, _, value = (before.value or "").partition("=")
+                is_open = before.option == "--set" and (not value or is_secret_name(name))
+            if is_open and not each.option and each.value and not each.value.startswith("--"):
+                declare_secret(each.value)
+
+
+def _app_for(arguments: Sequence[str]) -> typer.Typer:
     """With only what these arguments can reach: setting up every option of every command takes as long as a check."""
     app = typer.Typer(
         help="Decides whether a GPU container image is fit to promote.",

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from harness.model.errors import HarnessError, internal_error
 from harness.model.interrupts import Interrupted, raise_on_signals
 
-_COULD_NOT_TELL = 2
+COULD_NOT_TELL = 2
 
 
 @contextmanager
@@ -21,13 +21,27 @@ def handled() -> Iterator[None]:
     except Exception as caught:
         error = caught if isinstance(caught, HarnessError) else internal_error(caught)
         print_error(error.message, error.detail, error.fix)
-        sys.exit(_COULD_NOT_TELL)
+        sys.exit(COULD_NOT_TELL)
 
 
 def print_error(message: str, found: str | None = None, fix: str | None = None) -> None:
-    from harness.model.secrets import Secrets
     from harness.report import text
 
-    rows = ((label, words) for label, words in (("found", found), ("fix", fix)) if words)
-    lines = [text.printable(f"error: {line}") for line in message.split("\n")] + [text.details(rows, "    ")]
-    sys.stderr.write(Secrets().mask("\n".join(filter(None, lines))) + "\n")
+    rows = ((label, masked(words)) for label, words in (("found", found), ("fix", fix)) if words)
+    lines = [text.printable(f"error: {line}") for line in masked(message).split("\n")] + [text.details(rows, "    ")]
+    sys.stderr.write("\n".join(filter(None, lines)) + "\n")
+
+
+def print_note(note: str) -> None:
+    from harness.report import text
+
+    sys.stderr.write(f"note: {text.one_line(masked(note))}\n")
+
+
+def masked(text: str) -> str:
+    """A message may quote any argument, so it loses the secrets that were typed as well."""
+    from harness.model.secrets import Secrets
+
+    secrets = Secrets()
+    secrets.add_typed(sys.argv[1:])
+    return secrets.mask(text)

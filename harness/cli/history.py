@@ -10,10 +10,12 @@ from typing import Annotated
 
 import typer
 
+from harness.cli.earlier import DEFAULT_NIGHT
 from harness.model.errors import HarnessError, InputError
+from harness.model.outputs import refuse_overwriting
 from harness.model.units import count, parse_duration
 
-DEFAULT_HISTORY = Path("harness-night/history.db")
+DEFAULT_HISTORY = DEFAULT_NIGHT / "history.db"
 _LISTED_BY_DEFAULT = 50
 
 
@@ -59,6 +61,8 @@ def history(
     store = History(path)
     if (add or forget) and (wanted != Filter() or limit is not None or as_json or html):
         raise InputError("--add and --forget take no filter, and list nothing", "run them by themselves")
+    refuse_overwriting("--html", [html] if html else [], [path, Path(f"{path}-journal")])
+    refuse_overwriting("--history", [path], add or ())
     if add:
         show(add_reports(store, add))
     if forget:

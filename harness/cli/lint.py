@@ -7,8 +7,9 @@ from typing import Annotated
 
 import typer
 
+from harness.cli.arguments import assignments
+from harness.cli.earlier import DEFAULT_OUT
 from harness.cli.errors import print_error
-from harness.cli.qualify import _assignment
 
 
 def lint(
@@ -38,7 +39,7 @@ def lint(
         list[str] | None,
         typer.Option(metavar="ROOT", help="What those must derive from. Default: the runner's workspace. Repeatable."),
     ] = None,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the report goes.")] = Path("harness-out"),
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the report goes.")] = DEFAULT_OUT,
     no_report: Annotated[bool, typer.Option("--no-report", help="Only print, and leave no files behind.")] = False,
     strict: Annotated[bool, typer.Option("--strict", help="Turns every warning into a failure.")] = False,
 ) -> None:
@@ -53,7 +54,7 @@ def lint(
     from harness.qualification.lint import lint as run
     from harness.report.terminal import Terminal
 
-    assigned = dict(map(_assignment, variables or ()))
+    assigned = assignments(variables)
     terminal = Terminal()
     with TemporaryDirectory(prefix="harness-") if no_report else nullcontext(out) as place:
         contract = (workflow or (), cache_variable or (), cache_root or ())

@@ -3,8 +3,10 @@
 import gc
 import io
 import sys
+from contextlib import ExitStack
 
 from harness.cli.errors import handled
+from harness.model.interrupts import uninterrupted
 
 
 def main() -> None:
@@ -13,9 +15,15 @@ def main() -> None:
             stream.reconfigure(errors="backslashreplace")
     gc.set_threshold(50_000)  # imports make many objects and no garbage
     try:
-        with handled():
-            from harness.cli.app import app_for
+        with handled(), ExitStack() as stack:
+            with uninterrupted():  # a signal waits until no earlier run's report can outlive it
+                from harness.cli import earlier, repeats
+                from harness.cli.app import Invocation
 
-            app_for(sys.argv[1:])(prog_name="harness")
+                invocation = Invocation(sys.argv[1:])
+                stack.enter_context(earlier.set_aside(invocation.line))
+            stack.enter_context(repeats.announced(invocation.line))
+            exit_code = invocation.run()
+        sys.exit(exit_code)
     finally:
         gc.freeze()  # spares the interpreter a last search through them all

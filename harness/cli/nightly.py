@@ -1,12 +1,15 @@
 """`harness nightly`."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from harness.cli.arguments import assignments
+from harness.cli.earlier import DEFAULT_NIGHT
 from harness.cli.history import DEFAULT_HISTORY
-from harness.cli.qualify import GpuMode, _assignment
+from harness.cli.qualify import GpuMode
 from harness.model.errors import InputError
 
 
@@ -14,7 +17,7 @@ def nightly(
     plan: Annotated[Path, typer.Option(metavar="FILE", help="The images, scenarios and targets.")],
     out: Annotated[
         Path, typer.Option(metavar="DIR", help="Where the night's record and its jobs' reports go.")
-    ] = DEFAULT_HISTORY.parent,
+    ] = DEFAULT_NIGHT,
     variables: Annotated[
         list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Sets a variable of the plan. Repeatable.")
     ] = None,
@@ -22,7 +25,9 @@ def nightly(
     history: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The SQLite file of earlier runs. Default: history.db in --out.")
     ] = None,
-    sign_key: Annotated[str | None, typer.Option(metavar="KEY", help="Signs each report, as qualify does.")] = None,
+    sign_key: Annotated[
+        str | None, typer.Option(metavar="FILE|env://NAME", help="Signs each report, as qualify does.")
+    ] = None,
     apply: Annotated[
         bool, typer.Option("--apply", help="Promotes and prewarms what passes. Without it, says what it would do.")
     ] = False,
@@ -41,6 +46,8 @@ def nightly(
     An interrupted night resumes. Exits with the code of its worst job; a refused promotion is 1,
     and one that failed is 2.
     """
+    from harness.fleet.nightly.load import load_plan
+    from harness.fleet.nightly.outputs import files_of, protect
     from harness.fleet.nightly.run import NightOptions
     from harness.fleet.nightly.run import nightly as run
 
@@ -50,7 +57,7 @@ def nightly(
         plan=plan,
         out=out,
         history=history or out / DEFAULT_HISTORY.name,
-        variables=dict(map(_assignment, variables or ())),
+        variables=assignments(variables),
         gpu=gpu.value if gpu else None,
         start="fresh" if fresh else "resume" if resume else "auto",
         sign_key=sign_key,
@@ -59,4 +66,7 @@ def nightly(
         keep_images=keep_images,
         dry_run=dry_run,
     )
+    if not dry_run:
+        named = files_of(load_plan(plan, options.variables, options.gpu)) if os.path.isfile(plan) else ()  # not a pipe
+        protect(out, options.history, [plan, Path(sign_key) if sign_key else None, *named])
     raise typer.Exit(run(options))

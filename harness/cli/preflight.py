@@ -1,13 +1,16 @@
 """`harness preflight`."""
 
 import gc
+import os
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from harness.model.errors import HarnessError, InputError
+from harness.model.outputs import refuse_overwriting
 
 
 def preflight(
@@ -27,6 +30,8 @@ def preflight(
 
     if sys.stdin is None or sys.stdin.isatty():
         raise InputError("preflight reads the matrix on stdin", "run: harness preflight --root DIR < matrix.json")
+    if problems and os.path.isfile(problems):  # an earlier run's has been removed by now
+        refuse_overwriting("--problems", [problems], _files_read(root, qualified))
     gc.disable()  # all that is read stays in use until the exit, so collecting only costs time
     matrix = sys.stdin.buffer.read()
     found = run(matrix, root, qualified)
@@ -50,3 +55,12 @@ def preflight(
             stdout.write(matrix)
     except OSError as error:
         raise HarnessError(f"cannot write the matrix to stdout: {error.strerror}") from None
+
+
+def _files_read(root: Path, qualified: Path | None) -> Iterator[Path]:
+    from harness.preflight.tree import MULTI_NODE, RUNNERS, SINGLE_NODE
+
+    yield from (Path("/dev/stdin"), root / RUNNERS)
+    for folder in filter(None, (root / SINGLE_NODE, root / MULTI_NODE, qualified)):
+        files = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
+        yield from (file for file in files if file.suffix in (".yaml", ".yml", ".json"))

@@ -8,7 +8,9 @@ from typing import Annotated
 
 import typer
 
+from harness.cli.errors import masked
 from harness.model.errors import HarnessError, InputError
+from harness.model.secrets import without_account
 
 
 def promote(
@@ -77,8 +79,8 @@ def promote(
                 )
     except HarnessError as error:
         if as_json:
-            problem = Problem(summary=error.message, found=error.detail or None, fix=error.fix)
-            _print(views.as_json(Outcome(result="error", rollback=rollback, to=to, error=problem)))
+            problem = Problem(summary=masked(error.message), found=masked(error.detail) or None, fix=error.fix)
+            _print(views.as_json(Outcome(result="error", rollback=rollback, to=without_account(to), error=problem)))
         raise
     _print(views.as_json(outcome) if as_json else views.as_text(outcome))
     raise typer.Exit(outcome.exit_code)

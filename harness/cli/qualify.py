@@ -6,6 +6,8 @@ from typing import Annotated, cast
 
 import typer
 
+from harness.cli.arguments import assignments
+from harness.cli.earlier import DEFAULT_OUT
 from harness.cli.errors import print_error
 from harness.model.errors import InputError
 from harness.model.units import parse_duration
@@ -83,7 +85,7 @@ def qualify(
         list[str] | None,
         typer.Option(metavar="ID", help="Runs this check and its needs; the rest are skipped. Repeatable."),
     ] = None,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the report and the logs go.")] = Path("harness-out"),
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the report and the logs go.")] = DEFAULT_OUT,
     sign_key: Annotated[
         str | None,
         typer.Option(metavar="FILE|env://NAME", help="A private key in PEM. Also writes the report signed with it."),
@@ -128,12 +130,13 @@ def qualify(
         sign = signing_with(sign_key)
     options = Options(
         sign=sign,
+        also_read=[Path(file) for file in (pod, sign_key) if file],
         image=image,
         scenario=scenario,
         gpu=gpu.value,
         accelerator=accelerator.value if accelerator else None,
         target=target,
-        variables=dict(map(_assignment, variables or ())),
+        variables=assignments(variables),
         only=only or (),
         out=out,
         strict=strict,
@@ -150,10 +153,3 @@ def qualify(
         print_error(problem.summary, problem.found, problem.fix)
     terminal.verdict(finished.report, finished.folder)
     raise typer.Exit(finished.exit_code)
-
-
-def _assignment(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not name or not equals:
-        raise InputError("--set takes NAME=VALUE" + (f", and '{name[:40]}' has no =" if name else ""))
-    return name, value

@@ -60,6 +60,9 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
 
 def internal_error(error: BaseException) -> HarnessError:
     """A bug must read as `error`: Python's own exit code for one, 1, would mean `rejected`."""
+    if "surrogates not allowed" in str(error):  # the user's bytes, in a place that takes only text
+        text = error.object if isinstance(error, UnicodeEncodeError) and len(error.object) < 300 else ""
+        return InputError("a value, a file's name or a variable is not valid UTF-8", "convert it to UTF-8", text)
     frames = traceback.extract_tb(error.__traceback__)
     places = "\n".join(f"{frame.filename}:{frame.lineno} in {frame.name}" for frame in frames[-6:])
     return HarnessError(

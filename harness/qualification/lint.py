@@ -14,6 +14,7 @@ from harness.model.report import Report, ScenarioRecord
 from harness.qualification.acceptance import Acceptance
 from harness.qualification.recorder import Listener, Recorder
 from harness.qualification.request import DEFAULT_SCENARIO
+from harness.report.files import protect
 from harness.report.folder import OutputFolder, append_step_summary
 from harness.scenario.load import load_scenario
 from harness.scenario.schema import VERSION, Scenario
@@ -47,6 +48,9 @@ def lint(options: Options, listener: Listener) -> tuple[Report, Path]:
     if spec is None and (options.scenario or not options.workflows):
         cause = f"{path} has no `build`, so there is no Dockerfile to lint" if path else "there is nothing to lint"
         raise InputError(cause, "give a scenario with `build`, or --context DIR, or --workflow FILE")
+    protect(
+        [*options.workflows, spec.dockerfile_path if spec else None, *(loaded.files if loaded else ())], options.out
+    )
     record = ScenarioRecord(name=scenario.name, sha256=loaded.sha256 if loaded else None)
     run_id = os.urandom(6).hex()
     with closing(OutputFolder(options.out, run_id)) as folder:

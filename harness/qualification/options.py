@@ -31,3 +31,4 @@ class Options:
     sign: Callable[[Report], str | None] | None = None  # gives the envelope, or None if the run pinned no image
     pod: PodSettings = field(default_factory=PodSettings.model_construct)
     plain_http: Sequence[str] = ()  # registries that a run on a cluster may read without TLS
+    also_read: Sequence[Path] = ()  # the files behind `sign` and `pod`, which no report may replace

@@ -17,6 +17,7 @@ from harness.qualification.acceptance import Acceptance
 from harness.qualification.execution import Execution
 from harness.qualification.options import Options
 from harness.qualification.recorder import Listener, Recorder
+from harness.report.files import protect
 from harness.report.folder import OutputFolder, append_step_summary
 from harness.scenario.schema import VERSION, Scenario
 from harness.targets.docker.head_start import HeadStart
@@ -31,8 +32,9 @@ class Finished:
 
 
 def qualify(options: Options, listener: Listener, head_start: HeadStart | None = None) -> Finished:
-    """Bad input raises before anything is touched. After that, every ending is in the report."""
+    """Bad input raises before anything is written. After that, every ending is in the report."""
     loaded = request.scenario_for(options)
+    protect([*options.also_read, *(loaded.files if loaded else ())], options.out)
     scenario = loaded.scenario if loaded else Scenario(version=VERSION, name="discovered", discover=True)
     record = ScenarioRecord(name=scenario.name, sha256=loaded.sha256 if loaded else None, discovered=scenario.discover)
     run_id, began = (head_start.run_id, head_start.began) if head_start else (secrets.token_hex(6), None)

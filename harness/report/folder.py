@@ -1,6 +1,5 @@
 """The --out folder: the report, its views and the logs."""
 
-import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -9,8 +8,7 @@ from pathlib import Path
 from harness.model.errors import HarnessError, OutOfDisk, says_disk_is_full
 from harness.model.report import Report
 from harness.report import html, junit, markdown, text
-
-_ENVELOPE = "report.dsse.json"
+from harness.report.files import ENVELOPE, is_in_use
 
 
 class OutputFolder:
@@ -21,13 +19,9 @@ class OutputFolder:
         with self._writing():
             path.mkdir(parents=True, exist_ok=True)
             self._held = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
-            try:
-                fcntl.flock(self._held, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
+            if is_in_use(self._held):
                 self.path = path / run_id
                 self.path.mkdir()
-            except OSError:  # a network filesystem with no locks; each file is still replaced whole
-                pass
 
     def log(self, name: str, lines: str) -> str:
         """Appends to a log of this run, and returns its path within the folder."""
@@ -40,13 +34,13 @@ class OutputFolder:
 
     def write(self, report: Report, envelope: str | None = None) -> None:
         with self._writing():  # first, so that an earlier run's signature never stands beside this report
-            (self.path / _ENVELOPE).unlink(missing_ok=True)
+            (self.path / ENVELOPE).unlink(missing_ok=True)
         views = {
             "junit.xml": junit.render(report),
             "summary.md": markdown.render(report),
             "report.html": html.render_run(report, self.path),
             "report.json": report.model_dump_json(indent=2, by_alias=True) + "\n",
-            **({_ENVELOPE: envelope} if envelope else {}),
+            **({ENVELOPE: envelope} if envelope else {}),
         }
         for name, content in views.items():
             partial = self.path / f".{name}.{self._run_id}"
