@@ -262,7 +262,8 @@ class FileCheck(Check):
             yield problem(
                 "file.content", "has another sha256", f"sha256 {self.sha256}", f"sha256 {entry.sha256}", stale
             )
-        for text in (text for text in self.contains if text in entry.lacks):
+        lacks = {text for place, text in enumerate(self._entries.contains) if place in entry.lacks}
+        for text in (text for text in self.contains if text in lacks):
             yield problem(
                 "file.content",
                 f"does not contain {text!r}",
@@ -270,7 +271,7 @@ class FileCheck(Check):
                 f"{format_size(entry.size)} without it",
                 stale,
             )
-        for text in (text for text in self.not_contains if set(patterns.spellings(text)) - set(entry.lacks)):
+        for text in (text for text in self.not_contains if set(patterns.spellings(text)) - lacks):
             yield problem(
                 "file.content", f"contains {text!r}", f"no {text!r}", "that text", "take it out, and rebuild the image"
             )

@@ -57,15 +57,15 @@ def _scan(fs: Filesystem, path: str, contains: tuple[str, ...]) -> dict[str, obj
     import hashlib
 
     digest = hashlib.sha256()
-    lacks = list(contains)
-    overlap = max((len(text.encode()) for text in contains), default=1)
+    lacks = {text: text.encode(errors="surrogateescape") for text in contains}
+    overlap = max(map(len, lacks.values()), default=1)
     window = b""
     for chunk in fs.chunks(path):
         digest.update(chunk)
         if lacks:
             window = window[-overlap:] + chunk
-            lacks = [text for text in lacks if text.encode() not in window]
-    return {"sha256": digest.hexdigest(), "lacks": lacks}
+            lacks = {text: sought for text, sought in lacks.items() if sought not in window}
+    return {"sha256": digest.hexdigest(), "lacks": [place for place, text in enumerate(contains) if text in lacks]}
 
 
 def read(path: str, size: int, offset: int, fs: Filesystem = LIVE) -> bytes | None:

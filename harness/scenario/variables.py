@@ -1,7 +1,7 @@
 """Puts the values of `vars` and --set where `${NAME}` stands."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import starmap
 
 from harness.documents.document import Document, KeyPath, Value
@@ -34,6 +34,7 @@ def substitute(
     if not isinstance(declared, dict):
         raise InputError(document.describe(("vars",), "expected a mapping of names to values"))
     resolver = _Resolver(document, declared, overrides, secrets or {})
+    resolver.negative_globs = set(_negative_globs(data.get("checks")))
     result = {key: resolver.value(item, (key,)) for key, item in data.items() if key != "vars"}
     # A variable with no value must be given with --set, but only if something uses it.
     for name in (name for name, value in declared.items() if value is not None):
@@ -52,11 +53,27 @@ def _is_pattern(path: KeyPath) -> bool:
     return section == "checks" and bool(keys) and (keys[0] in _OUTPUT_PATTERNS or keys[-1] in _PATTERNS)
 
 
+def _negative_globs(checks: Value) -> Iterator[KeyPath]:
+    for index, check in enumerate(checks if isinstance(checks, list) else ()):
+        is_absent = isinstance(check, dict) and str(check.get("exists")).lower() in (
+            "false",
+            "no",
+            "off",
+            "n",
+            "f",
+            "0",
+        )
+        yield from (("checks", index, key) for key in ("forbid", "not_volumes", *["path"] * is_absent))
+
+
 class _Resolver:
     def __init__(
         self, document: Document, declared: dict[str, Value], overrides: Mapping[str, str], secrets: Mapping[str, str]
     ) -> None:
         self.resolved: dict[str, str] = {}
+        self.negative_globs: set[KeyPath] = set()
+        # As `--set DIR=$UNSET` leaves one: by variable, the one that is empty in it.
+        self._emptied = {name: name for name, value in overrides.items() if not value and declared.get(name) != ""}
         self._document = document
         self._declared = declared
         self._overrides = {**overrides, **secrets}
@@ -107,6 +124,11 @@ class _Resolver:
             if not NAME.fullmatch(use[1] or ""):
                 raise self._error(path, f"'{use[0]}' is not a variable, which is written ${{NAME}}", _LITERAL)
             value = self.variable(use[1], path)
+            if (empty := self._emptied.get(use[1])) and path[0] == "vars":
+                self._emptied[str(path[1])] = empty
+            elif empty and path[:3] in self.negative_globs:
+                cause = f"--set {empty} is empty, so this would look in another place, and pass"
+                raise self._error(path, cause, f'give it a value; if none is meant, declare {empty}: "" in `vars`')
             self._characters += len(value)
             if self._characters > MAX_CHARACTERS:
                 raise self._error(path, f"variables expand to more than the limit of {MAX_CHARACTERS >> 20} MiB")

@@ -35,7 +35,7 @@ class Entry(Record):
     link: str | None = None
     dangling: bool = False
     sha256: str | None = None
-    lacks: tuple[str, ...] = ()
+    lacks: tuple[int, ...] = ()  # places in the query's `contains`
 
 
 class Rights(Record):

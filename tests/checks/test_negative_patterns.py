@@ -152,5 +152,19 @@ def test_a_setting_that_is_there_is_never_absent(here, key, value):
     assert here.status("config", {f"not_{key}": value}) is Status.FAILED
 
 
+@pytest.mark.parametrize("keys", ['file, path: "${KEY}", exists: false', 'tree, path: /etc, forbid: ["${DIR}*.none"]'])
+def test_a_variable_that_was_set_empty_is_refused(harness, keys):
+    check, top = f"- {{kind: {keys}}}", 'vars: {{DIR: "{}", KEY: "${{DIR}}/no-such-key"}}'
+    assert "--set DIR is empty" in harness.local(check, "--set", "DIR=", top=top.format("/app")).expect(2).stderr
+    harness.local(check, "--set", "DIR=", top=top.format("")).expect(0)
+
+
+def test_text_that_is_not_utf8_is_sought_as_its_bytes(harness):
+    path, top = harness.write("menu", b"caf\xe9"), "vars: {WORD: x}"
+    checks = "\n".join(f'- {{kind: file, path: {path}, {key}: "${{WORD}}"}}' for key in ("contains", "not_contains"))
+    run = harness.local(checks, "--set", "WORD=caf\udce9", top=top).expect(1)
+    assert list(run.statuses.values()) == ["passed", "failed"]
+
+
 def test_a_pattern_is_not_its_own_text_where_it_is_clearly_one():
     assert not patterns.search_unwanted(r"\d{9}", r"grep -E '\d{9}'")

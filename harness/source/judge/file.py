@@ -186,7 +186,7 @@ def _content(check: FileCheck, subject: Subject, path: str, node: Node) -> Itera
             subject=path,
         )
     for text in check.contains:
-        if text.encode() not in data:
+        if text.encode(errors="surrogateescape") not in data:
             yield LineFinding(
                 line,
                 f"{path} does not contain {text!r}",
@@ -197,7 +197,7 @@ def _content(check: FileCheck, subject: Subject, path: str, node: Node) -> Itera
                 subject=path,
             )
     for text in check.not_contains:
-        if any(each.encode() in data for each in patterns.spellings(text)):
+        if any(each.encode(errors="surrogateescape") in data for each in patterns.spellings(text)):
             yield LineFinding(
                 line, f"{path} contains {text!r}", f"no {text!r}", source, fix, code="file.content", subject=path
             )

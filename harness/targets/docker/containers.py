@@ -136,7 +136,7 @@ class Containers:
     def ran_out_of_memory(self, name: str) -> bool:
         return self._ending(name)[1]
 
-    def _ending(self, name: str, patience: float = 5) -> tuple[int | None, bool]:
+    def _ending(self, name: str, patience: int = 5) -> tuple[int | None, bool]:
         """Read from the engine's events, since the container removes itself as it ends."""
         api = self.engine.api
         try:
