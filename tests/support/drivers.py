@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness.probe.device_hip import SOURCE
+from tests.support.hardware import nvidia_uuid
 from tests.support.sharing import alone
 from tests.support.wheels import compile_c
 
@@ -20,12 +21,19 @@ _PACKAGES = {
     ],
     "amd": ["hip-runtime-amd=6.3.3"],
 }
+# Every digit of a stand-in's UUID is its index, so one UUID in the variable is read as that digit.
+_BY_UUID = """
+__attribute__((constructor)) static void by_uuid(void) {
+    const char *visible = setting("CUDA_VISIBLE_DEVICES", "");
+    if (strlen(visible) == 40 && !strncmp(visible, "GPU-", 4)) setenv("CUDA_VISIBLE_DEVICES", visible + 39, 1);
+}
+"""
 
 
 def standin_driver(accelerator):
     kernel = SOURCE.decode().replace('extern "C" __global__', "static")
     source = f"static struct {{ unsigned x; }} blockIdx, blockDim, threadIdx;\n{kernel}"
-    source += Path(__file__).with_name("standin_gpu.c").read_text()
+    source += Path(__file__).with_name("standin_gpu.c").read_text() + _BY_UUID
     flags = ["-Wl,-soname,libcuda.so.1"] if accelerator == "cuda" else ["-DHIP", "-Wl,-soname,libamdhip64.so.6"]
     return compile_c(source, *flags)
 
@@ -40,3 +48,15 @@ def vendor_folder(shared_folder, vendor):
             subprocess.run([*create, *_PACKAGES[vendor]], check=True, timeout=600)
             (folder / "complete").touch()
     return folder
+
+
+def standin_nvidia_smi(gpus):
+    """Answers --query-gpu for the stand-in driver's devices."""
+    same = {"compute_cap": "9.0", "driver_version": "570.86.15", "memory.total": "81920"}
+    devices = [{"uuid": nvidia_uuid(number), "name": f"Stand-in {number}", **same} for number in range(gpus)]
+    return f"""#!/usr/bin/env python3
+import sys
+asked = [word.partition("=")[2] for word in sys.argv if word.startswith("--query-gpu=")]
+for device in {devices!r}:
+    print(*(device[field] for field in (asked[0].split(",") if asked else device)), sep=", ")
+"""
