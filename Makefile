@@ -11,10 +11,12 @@ PROFILE ?= cuda
 REGISTRY_PORT ?= 5000
 # The bundle that this host's Python trusts, which follows SSL_CERT_FILE. Empty leaves it out of builds.
 CA_BUNDLE ?= $(shell $(PYTHON) -c 'import ssl; print(ssl.get_default_verify_paths().cafile or "")')
+# Gives uv the index and the certificates that pip uses.
+UV_ENV = $(if $(PIP_INDEX_URL),UV_DEFAULT_INDEX="$$PIP_INDEX_URL") $(if $(CA_BUNDLE),SSL_CERT_FILE="$(CA_BUNDLE)")
 COMPOSE ?= $(shell docker compose version >/dev/null 2>&1 && echo docker compose || echo docker-compose)
 
 .PHONY: test test-gpu test-large test-podman gallery corpus docs preflight-conformance bench quick lint format pins
-.PHONY: qualify demo reference compose candidate nightly base lock certs help
+.PHONY: gpu-kit qualify demo reference compose candidate nightly base lock certs help
 
 # The base image is made meanwhile. If that fails, the tests that need it say why.
 test: ## Lint, types, import contracts and the tests that CI runs
@@ -27,6 +29,9 @@ quick: lint ## The same, without the tests that need an engine
 
 test-gpu: $(INSTALLED) ## The tests that need a real GPU
 	$(BIN)/pytest -m gpu
+
+gpu-kit: $(INSTALLED) ## Build gpu-kit/: the harness and those tests, for a GPU machine with no network
+	@$(UV_ENV) $(BIN)/python -m kit.build $(ARGS)
 
 test-large: $(INSTALLED) base certs ## Build and qualify a real torch image of several gigabytes
 	$(BIN)/pytest -m large -s
@@ -93,8 +98,7 @@ base:
 
 # Runs every time: uv leaves a current lock alone, and it alone can tell that the index has changed.
 lock: $(if $(wildcard $(BIN)/uv),,$(INSTALLED))
-	@$(if $(PIP_INDEX_URL),UV_DEFAULT_INDEX="$$PIP_INDEX_URL") $(if $(CA_BUNDLE),SSL_CERT_FILE="$(CA_BUNDLE)") \
-		$(BIN)/uv lock --quiet --python $(BIN)/python --project images/trainer/runtime
+	@$(UV_ENV) $(BIN)/uv lock --quiet --python $(BIN)/python --project images/trainer/runtime
 
 # Copied and then renamed, so that a build running beside this one never reads half a bundle.
 certs:

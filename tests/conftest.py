@@ -23,7 +23,7 @@ if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
 # Set before the workers start, so that they share their images and the first process can remove them.
 SESSION = os.environ.setdefault("HARNESS_TEST_SESSION", uuid.uuid4().hex[:8])
 # Started first, so that no worker is left alone with one of them at the end.
-SLOWEST = ("test_reference_image", "test_discovery", "test_broken_images", "test_against_the_tool")
+SLOWEST = ("test_reference_image", "test_discovery", "test_broken_images", "test_against_the_tool", "test_kit")
 
 
 def pytest_collection_modifyitems(items):
