@@ -17,19 +17,27 @@ class Interrupted(BaseException):
 class _Holding:
     depth: int = 0
     pending: int | None = None
+    received: int = 0
 
 
 _holding = _Holding()
 
 
 def _handle(number: int, frame: object) -> None:
+    _holding.received += 1
     if _holding.depth:
         _holding.pending = number
     else:
         raise Interrupted(number)
 
 
+def received() -> int:
+    """How many signals have come, held back or not. A wait that cannot be interrupted asks this."""
+    return _holding.received
+
+
 def raise_on_signals() -> None:
+    _holding.received = 0
     signal.signal(signal.SIGINT, _handle)
     signal.signal(signal.SIGTERM, _handle)
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup

@@ -11,6 +11,7 @@ from tenacity import RetryCallState, Retrying, retry_if_exception_type
 
 from harness.model.secrets import Secrets
 from harness.model.units import format_duration
+from harness.model.waits import say
 from harness.registry.answers import failure
 from harness.registry.auth import Authenticator, Scopes
 from harness.registry.errors import RegistryError, Transient
@@ -26,7 +27,7 @@ _TRIES_IF_NEVER_REACHED = 3  # a mistyped host should not cost the patience that
 class Settings:
     plain_http: Collection[str] = ()  # hosts, with their ports, that may be reached without TLS
     retries: int = 6
-    note: Callable[[str], None] = lambda text: None  # told of each retry
+    note: Callable[[str], None] = say  # told of each retry
 
 
 class Connection:

@@ -1,17 +1,12 @@
 """Copies all that a digest holds into a repository, byte for byte, without touching a tag."""
 
-import queue
-import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
+from harness.model.waits import each
 from harness.registry.contents import Contents, Store
 from harness.registry.manifest import Descriptor
 from harness.registry.repository import Chunks, Repository
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 Progress = Callable[[int, int], None]  # bytes done, of how many
 _AT_ONCE = 4
@@ -26,7 +21,7 @@ class Copied:
 
 def missing_blobs(contents: Contents, destination: Repository) -> list[Descriptor]:
     blobs = contents.blobs
-    return [blob for blob, has in zip(blobs, _each(destination.has_blob, blobs), strict=True) if not has]
+    return [blob for blob, has in zip(blobs, each(destination.has_blob, blobs, _AT_ONCE), strict=True) if not has]
 
 
 def copy_blobs(
@@ -48,7 +43,7 @@ def copy_blobs(
         return destination.put_blob(blob, chunks, mount_from)
 
     largest_first = sorted(blobs, key=lambda blob: -blob.size)
-    mounts = _each(one, largest_first)
+    mounts = each(one, largest_first, _AT_ONCE)
     sent = [blob.size for blob, mounted in zip(largest_first, mounts, strict=True) if not mounted]
     return Copied(len(sent), len(blobs) - len(sent), sum(sent))
 
@@ -57,31 +52,3 @@ def copy_manifests(contents: Contents, destination: Repository) -> None:
     """By digest, and children first, so that nothing in the registry ever names what it lacks."""
     for manifest in contents.manifests:
         destination.put_manifest(manifest)
-
-
-def _each(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
-    """Daemon threads: an executor would hold the exit, after Ctrl-C or a failure, until a 10 GB layer was through."""
-    waiting: queue.SimpleQueue[int] = queue.SimpleQueue()
-    finished: queue.SimpleQueue[tuple[int, R] | Exception] = queue.SimpleQueue()
-    stop = threading.Event()
-
-    def worker() -> None:
-        while not stop.is_set() and (index := waiting.get()) < len(items):
-            try:
-                finished.put((index, work(items[index])))
-            except Exception as error:
-                finished.put(error)
-
-    for index in range(len(items) + _AT_ONCE):
-        waiting.put(index)
-    results: dict[int, R] = {}
-    try:
-        for _ in items[:_AT_ONCE]:
-            threading.Thread(target=worker, daemon=True).start()
-        while len(results) < len(items):
-            if isinstance(answer := finished.get(), Exception):
-                raise answer
-            results[answer[0]] = answer[1]
-    finally:
-        stop.set()
-    return [results[index] for index in range(len(items))]

@@ -13,6 +13,7 @@ from harness.documents.text import read_text
 from harness.model.errors import HarnessError, InputError
 from harness.model.secrets import Secrets
 from harness.model.units import format_status, last_lines
+from harness.model.waits import waiting_for
 
 _HUB = "https://index.docker.io/v1/"
 _HUB_NAMES = ("docker.io", "index.docker.io", "registry-1.docker.io")
@@ -87,7 +88,8 @@ def _from_helper(name: str, registry: str) -> Credentials | None:
     server = _HUB if registry in _HUB_NAMES else registry
     fix = f"try it with: echo {server} | {program} get"
     try:
-        done = subprocess.run([program, "get"], input=server.encode(), capture_output=True, timeout=_HELPER_SECONDS)
+        with waiting_for(f"the credential helper {program}"):
+            done = subprocess.run([program, "get"], input=server.encode(), capture_output=True, timeout=_HELPER_SECONDS)
     except subprocess.TimeoutExpired:
         raise HarnessError(f"{program} gave no answer in {_HELPER_SECONDS}s", fix) from None
     except OSError as error:

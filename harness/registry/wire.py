@@ -3,7 +3,7 @@
 import ipaddress
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from http.cookiejar import DefaultCookiePolicy
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ import urllib3.exceptions
 from requests.adapters import HTTPAdapter
 
 from harness import __version__
+from harness.model.waits import waiting_for
 from harness.registry.credentials import docker_folder
 from harness.registry.errors import RegistryError, Transient
 
@@ -21,6 +22,7 @@ Body = bytes | Iterable[bytes] | None
 _CONNECT_SECONDS = 30
 _SILENT_SECONDS = 60
 _SILENT_ON_A_BLOB = 600  # a registry may fetch, hash or move a 10 GB layer before it answers
+_USUAL_UPLOAD_SECONDS = 15
 _MOST_REDIRECTS = 10
 _REDIRECTS = (301, 302, 303, 307, 308)
 
@@ -74,7 +76,7 @@ class Wire:
             sent = dict(headers or {})
             if authorization and same_origin(url, authorization[0]):
                 sent["Authorization"] = authorization[1]
-            with faults(url):
+            with faults(url), _waiting(url, is_upload):
                 response = self._session.request(
                     method,
                     url,
@@ -154,10 +156,15 @@ def faults(url: str) -> Iterator[None]:
         raise Transient(f"the connection to {host} failed: {cause[:200]}") from None
 
 
+def _waiting(url: str, is_upload: bool = False) -> AbstractContextManager[None]:
+    host = host_of(url)
+    return waiting_for(f"an upload to {host}", _USUAL_UPLOAD_SECONDS) if is_upload else waiting_for(f"{host} to answer")
+
+
 def read(response: requests.Response, most: int) -> bytes:
     """At most one byte more than `most`, by which the caller sees that there was too much."""
     data = bytearray()
-    with response, faults(response.url):
+    with response, faults(response.url), _waiting(response.url):
         for chunk in response.iter_content(1 << 16):
             data += chunk
             if len(data) > most:

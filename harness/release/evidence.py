@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from harness.model.errors import InputError
 from harness.model.report import Report
 from harness.model.units import listing
+from harness.model.waits import waiting_for
 from harness.release.outcome import Judged, Refusal, refusal
 from harness.release.policy import Policy
 
@@ -130,7 +131,7 @@ def _signature_by(keys: Iterable[Path]) -> str:
 
 def _bytes(file: Path) -> bytes:
     try:
-        with file.open("rb") as opened:
+        with waiting_for(f"{file} to be read"), file.open("rb") as opened:
             raw = opened.read(_LARGEST + 1)
     except OSError as error:
         raise InputError(f"{file}: cannot be read: {error.strerror}", _WHAT_TO_GIVE) from None

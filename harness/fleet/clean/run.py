@@ -1,6 +1,5 @@
 """Cleans every place at once. One that cannot be reached costs only itself."""
 
-import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing
 from functools import partial
@@ -10,6 +9,7 @@ from harness.fleet.clean.record import Cleaned, Item, Place
 from harness.model.errors import HarnessError, internal_error
 from harness.model.kubernetes import TARGET_PREFIX
 from harness.model.report import Problem
+from harness.model.waits import each, waiting_for
 
 
 def clean(
@@ -23,18 +23,7 @@ def clean(
     jobs = [partial(_engine, runs, dry_run)] if docker else []
     within: Sequence[str | None] = namespaces or (None,)
     jobs += [partial(_cluster, context, namespace, runs, dry_run) for context in contexts for namespace in within]
-    places: dict[int, Place] = {}
-
-    def work(number: int) -> None:
-        places[number] = jobs[number]()
-
-    # As daemons, they do not keep an interrupted process waiting for a cluster's answer.
-    threads = [threading.Thread(target=work, args=(number,), daemon=True) for number in range(len(jobs))]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
-    return Cleaned(dry_run=dry_run, places=tuple(places[number] for number in range(len(jobs))))
+    return Cleaned(dry_run=dry_run, places=tuple(each(lambda job: job(), jobs, len(jobs))))
 
 
 def _engine(runs: Collection[str], dry_run: bool) -> Place:
@@ -45,7 +34,8 @@ def _engine(runs: Collection[str], dry_run: bool) -> Place:
         engine = Engine("name a cluster with --context")
         yield from sweep(found_in(engine), now(engine), runs, dry_run)
 
-    kept, problem = _gathered(items)
+    with waiting_for("the engine"):
+        kept, problem = _gathered(items)
     return Place(target="docker", items=kept, error=problem)
 
 

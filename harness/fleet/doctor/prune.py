@@ -15,6 +15,7 @@ from harness.fleet.doctor.options import Options
 from harness.model.errors import HarnessError
 from harness.model.report import Problem
 from harness.model.units import count, format_size, listing
+from harness.model.waits import waiting_for
 
 # By what it costs to get back: nothing; the downloaded wheels; the wheels that were compiled here too.
 _STEPS = (("prune",), ("prune", "--ci"), ("clean",))
@@ -60,10 +61,11 @@ class _Pruning:
         self.cache = caches.survey(self.cache.path)
         # Some filesystems show freed space late, which must not cost the next step's wheels.
         deadline = time.monotonic() + (_SETTLE_SECONDS if 0 < shortfall <= freeable - self.cache.freeable else 0)
-        while self.room().is_short:
-            if time.monotonic() >= deadline:
-                return False
-            time.sleep(0.2)
+        with waiting_for(f"the disk of {self.cache.path} to show the space that was freed"):
+            while self.room().is_short:
+                if time.monotonic() >= deadline:
+                    return False
+                time.sleep(0.2)
         return True
 
     @property

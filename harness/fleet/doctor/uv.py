@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from harness.model.errors import HarnessError
 from harness.model.interrupts import uninterrupted
 from harness.model.units import format_duration, format_status, last_lines
+from harness.model.waits import waiting_for
 
 _FIRST_TO_LOCK = (0, 8, 19)
 _LONGEST_SECONDS = 3600
@@ -39,7 +40,8 @@ class Uv:
         # Older releases end `clean` by removing the folder, with its owner and mode. The dot makes that part fail.
         folder = os.path.join(os.path.realpath(cache), ".")
         env = {name: value for name, value in os.environ.items() if not name.startswith(("UV_", "RUST_LOG"))}
-        with uninterrupted():
+        what = f"`uv cache {' '.join(command)}`, which a signal does not stop halfway"
+        with uninterrupted(), waiting_for(what):
             process = subprocess.Popen(
                 [self.path, "cache", *command, "--cache-dir", folder, "--no-config", "--verbose"],
                 cwd="/",
@@ -77,7 +79,10 @@ def default_cache(candidates: Sequence[str]) -> str:
 
 def _output(*argv: str) -> str:
     try:
-        done = subprocess.run(argv, capture_output=True, errors="surrogateescape", timeout=30, stdin=subprocess.DEVNULL)
+        with waiting_for(f"`{' '.join(argv)}`"):
+            done = subprocess.run(
+                argv, capture_output=True, errors="surrogateescape", timeout=30, stdin=subprocess.DEVNULL
+            )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise HarnessError(f"{argv[0]} does not run", _NAME_ONE, str(error)) from None
     if done.returncode:

@@ -1,11 +1,14 @@
 """The history's SQLite file: its tables, its version, and its faults in words."""
 
 import sqlite3
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from harness.model import interrupts
 from harness.model.errors import HarnessError, InputError, OutOfDisk
+from harness.model.waits import GLANCE_SECONDS, Abandoned, waiting_for
 
 VERSION = 1
 _APPLICATION = 0x47494848  # "GIHH"
@@ -36,18 +39,36 @@ def transaction(path: Path, writing: bool) -> Iterator[sqlite3.Connection]:
     """
     if not writing and not path.exists():
         raise InputError(f"there is no history at {path}", "run harness nightly first, or name one with --history")
+    if path.is_fifo():
+        raise InputError(f"{path} is a pipe, not a history", "name a file with --history")
     try:
         if writing:
             path.parent.mkdir(parents=True, exist_ok=True)
-        with closing(sqlite3.connect(path.absolute(), timeout=_WAIT_SECONDS, isolation_level=None)) as connection:
-            connection.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
+        with closing(sqlite3.connect(path.absolute(), timeout=GLANCE_SECONDS, isolation_level=None)) as connection:
+            _locking(connection, "BEGIN IMMEDIATE" if writing else "BEGIN", path)
+            _locking(connection, "SELECT count(*) FROM sqlite_master", path)  # a reader locks at its first read
             _make_ready(connection, path, writing)
             yield connection
-            connection.execute("COMMIT")
+            _locking(connection, "COMMIT", path)
     except OSError as error:
         raise HarnessError(f"cannot use the history at {path}: {error.strerror}", "choose another --history") from None
     except sqlite3.DatabaseError as error:
         raise _explained(error, path) from None
+
+
+def _locking(connection: sqlite3.Connection, statement: str, path: Path) -> None:
+    """In short tries, since SQLite's own wait is silent and hears no signal."""
+    deadline, what = time.monotonic() + _WAIT_SECONDS, f"another process to unlock the history at {path}"
+    with waiting_for(what):
+        while True:
+            try:
+                connection.execute(statement).fetchall()
+                return
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                    raise
+            if interrupts.received():
+                raise Abandoned(f"a signal ended the wait for {what}")
 
 
 def _make_ready(connection: sqlite3.Connection, path: Path, writing: bool) -> None:

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from harness.model.errors import InputError
 from harness.model.night import Night
 from harness.model.report import Report
+from harness.model.waits import waiting_for
 
 _MOST_BYTES = 256 << 20
 _LARGEST_NUMBER = 1e30
@@ -20,7 +21,7 @@ def open_record(path: Path) -> Report | Night:
     """A folder stands for the record in it."""
     path = _file(path)
     try:
-        with path.open("rb") as file:
+        with waiting_for(f"{path} to be read"), path.open("rb") as file:
             content = file.read(_MOST_BYTES + 1)
         if len(content) > _MOST_BYTES:
             raise InputError(f"{path}: larger than the limit of {_MOST_BYTES >> 20} MiB", _FIX)

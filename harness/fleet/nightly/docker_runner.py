@@ -13,8 +13,10 @@ from harness.fleet.nightly.matrix import PlannedJob
 from harness.image.engine import Engine
 from harness.model.errors import HarnessError
 from harness.model.units import format_size
+from harness.model.waits import Abandoned, wait_out
 
 _DISK_PER_DOWNLOAD = 3  # the engine holds a layer packed while it unpacks it to about twice that
+_REMOVAL_SECONDS = 10
 
 
 class DockerRunner:
@@ -63,8 +65,11 @@ class DockerRunner:
         for pinned in self._ours():
             try:
                 # A pull that was cut short may yet arrive, so the image stays on record for the next night to remove.
-                if self._images.remove(pinned) or pinned != self._pulling:
+                remove = partial(self._images.remove, pinned)
+                if wait_out(f"the engine to remove {pinned}", remove, _REMOVAL_SECONDS) or pinned != self._pulling:
                     self._removed(pinned, True)
+            except Abandoned:
+                raise
             except HarnessError as error:
                 self._ledger.note(f"{pinned} was pulled, and stays: {error.message}")
 

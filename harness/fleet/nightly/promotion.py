@@ -9,6 +9,7 @@ from harness.fleet.nightly.plan import Promote
 from harness.model.errors import HarnessError, internal_error
 from harness.model.night import Job, Prewarm, Promotion
 from harness.model.report import Verdict
+from harness.model.units import count
 from harness.registry.connection import Settings
 from harness.registry.reference import parse_reference
 from harness.release.outcome import Refusal
@@ -30,7 +31,9 @@ def promote_what_passed(loaded: LoadedPlan, ledger: Ledger, apply: bool, strict:
     for place, done in enumerate(ledger.promotions):
         if apply and wanted[done.image].prewarm and done.status in ("promoted", "unchanged"):
             ledger.terminal.event(f"prewarming {done.image}")
-            prewarms = _prewarm(loaded, wanted[done.image], f"{parse_reference(done.to).repository}@{done.digest}")
+            prewarms = _prewarm(
+                loaded, ledger, wanted[done.image], f"{parse_reference(done.to).repository}@{done.digest}"
+            )
             masked = tuple(Prewarm.model_validate(ledger.secrets.mask_all(each.model_dump())) for each in prewarms)
             ledger.promotions[place] = done.model_copy(update={"prewarms": masked})
             ledger.terminal.prewarms(masked)
@@ -74,9 +77,16 @@ def _in_words(refusal: Refusal) -> str:
     return f"{what}: expected {refusal.expected}, found {refusal.found}; {refusal.fix}"
 
 
-def _prewarm(loaded: LoadedPlan, spec: Promote, pinned: str) -> list[Prewarm]:
-    from harness.fleet.prewarm.run import Pool, prewarm
+def _prewarm(loaded: LoadedPlan, ledger: Ledger, spec: Promote, pinned: str) -> list[Prewarm]:
+    from harness.fleet.prewarm.run import Listener, Pool, prewarm
+
+    class Noting(Listener):
+        def note(self, note: str) -> None:
+            ledger.terminal.note(ledger.secrets.mask(note))
+
+        def pulling(self, nodes: int) -> None:
+            ledger.terminal.still([f"prewarming {pinned} ({count(nodes, 'node')} pulling)"], 0)
 
     pools = [Pool(each.context, loaded.plan.pod.overlaid(each.pod)) for each in spec.prewarm]
-    done = prewarm(pinned, pools, parallel=spec.prewarm_parallel, plain_http=loaded.plan.plain_http)
+    done = prewarm(pinned, pools, parallel=spec.prewarm_parallel, plain_http=loaded.plan.plain_http, listener=Noting())
     return [Prewarm(context=c.name, nodes=len(c.nodes), warmed=c.warmed, problems=c.problems) for c in done.contexts]

@@ -10,6 +10,7 @@ from harness.model.errors import HarnessError
 from harness.model.night import Image, Night
 from harness.model.report import Report, Verdict
 from harness.model.units import format_duration
+from harness.qualification.verdict import decide
 
 _CLOCK_SLACK_SECONDS = 300
 
@@ -47,6 +48,7 @@ def stands(report: Report, job: PlannedJob, pinned: str | None) -> bool:
     return (
         report.verdict is not Verdict.ERROR
         and report.error is None
+        and (report.verdict is not Verdict.QUALIFIED or decide(report.checks, None, ())[0] is Verdict.QUALIFIED)
         and bool(report.steps)
         and report.subject.reference == pinned
         and report.scenario.sha256 == job.scenario_record.sha256

@@ -18,6 +18,7 @@ from harness.model.errors import HarnessError
 from harness.model.interrupts import uninterrupted
 from harness.model.report import Report, Verdict
 from harness.model.units import format_duration, format_status, last_lines
+from harness.model.waits import Abandoned, wait_out
 from harness.qualification.options import Options
 from harness.qualification.selection import Selection
 from harness.registry.connection import Settings
@@ -58,11 +59,14 @@ class Scheduler:
         for worker in self._running.values():
             worker.ask_to_stop()
         deadline = time.monotonic() + GRACE_SECONDS
-        for job, worker in self._running.items():
-            worker.wait_until(deadline)
-            self._ledger.adopt(job, resumed=False)  # it may have ended by itself first
-        if isinstance(self._docker, DockerRunner):
-            self._docker.clean_up()
+        try:
+            for job, worker in self._running.items():
+                wait_out(f"{job.name} to clean up", partial(worker.wait_until, deadline), GRACE_SECONDS + 1)
+                self._ledger.adopt(job, resumed=False)  # it may have ended by itself first
+            if isinstance(self._docker, DockerRunner):
+                self._docker.clean_up()
+        except Abandoned as error:
+            self._ledger.note(f"{error.message}; jobs clean up by themselves, and the next night removes the images")
 
     def _pin_next(self) -> None:
         while self._unpinned:

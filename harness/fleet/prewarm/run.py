@@ -4,7 +4,7 @@ import secrets
 import threading
 import time
 from collections.abc import Collection, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 
 from harness.fleet.prewarm.crew import Crew
@@ -18,11 +18,13 @@ from harness.model.interrupts import uninterrupted
 from harness.model.kubernetes import PodSettings
 from harness.model.report import Problem
 from harness.model.units import format_duration
+from harness.model.waits import Abandoned, wait_out
 from harness.targets.kubernetes import admission
 from harness.targets.kubernetes.connection import Cluster, Object, connect
 from harness.targets.kubernetes.objects import selector
 
 PARALLEL = 20
+_DELETION_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -87,8 +89,8 @@ class _Run:
                     with self._telling:
                         self._listener.pulling(self._turns.taken)
         finally:
-            with uninterrupted():
-                self._turns.stop()
+            with uninterrupted(), suppress(Abandoned):  # `harness clean` removes what is left
+                wait_out("the clusters to delete the pods", self._turns.stop, _DELETION_SECONDS)
         return Prewarmed(
             run=self._id,
             reference=self._reference,

@@ -8,12 +8,12 @@ import random
 import re
 import time
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TypeVar
 
 from harness.model.errors import HarnessError
 from harness.model.units import format_duration
+from harness.model.waits import each
 from harness.targets.kubernetes import fitness
 from harness.targets.kubernetes.connection import NODES, Cluster, ClusterError, Object
 from harness.targets.kubernetes.objects import selector
@@ -60,8 +60,7 @@ def require_permissions(cluster: Cluster, needs: Iterable[str] = TO_QUALIFY) -> 
         return not answer.get("status", {}).get("allowed")
 
     needs = list(needs)
-    with ThreadPoolExecutor(8) as pool:
-        missing = [need for need, denied in zip(needs, pool.map(is_denied, needs), strict=True) if denied]
+    missing = [need for need, denied in zip(needs, each(is_denied, needs, 8), strict=True) if denied]
     if missing:
         who = f"in the namespace '{cluster.namespace}', the cluster '{cluster.context}' does not let this account"
         fix = "name the right namespace, or have the role of deploy/rbac.yaml bound to the account"

@@ -18,6 +18,7 @@ from tenacity import RetryCallState, Retrying, retry_if_exception, stop_before_d
 from harness import __version__
 from harness.model.errors import HarnessError
 from harness.model.units import shortened
+from harness.model.waits import waiting_for
 from harness.targets.kubernetes import credentials
 
 T = TypeVar("T")
@@ -141,7 +142,8 @@ class Cluster:
             wait=_pause,
             reraise=True,
         )
-        return policy(call)
+        with waiting_for(f"the cluster '{self.context}' to answer"):
+            return policy(call)
 
     def _once(self, method: str, path: str, query: Mapping[str, object], body: object = None) -> Object:
         response = self.open(method, path, query, body)
@@ -220,7 +222,8 @@ def connect(context: str, namespace: str | None = None) -> Cluster:
 
     threading.Thread(target=contact, daemon=True).start()
     try:
-        return outcome.result(CONTACT_SECONDS)
+        with waiting_for(f"the credentials and a first answer of the cluster '{context}'"):
+            return outcome.result(CONTACT_SECONDS)
     except TimeoutError:
         if made:
             raise _unreachable(context, made[0].server, f"no answer in {CONTACT_SECONDS}s") from None

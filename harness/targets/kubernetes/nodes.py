@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from harness.model.kubernetes import GPU_RESOURCES, PodSettings
+from harness.model.waits import waiting_for
 from harness.targets.kubernetes import fitness, objects
 from harness.targets.kubernetes.connection import NODES, Cluster, ClusterError, Object
 
@@ -67,7 +68,8 @@ def lists_as_one(cluster: Cluster, node: str, pulled: str, other: str) -> bool:
             return other in digests
         if time.monotonic() > deadline:
             break
-        time.sleep(2)
+        with waiting_for(f"the node {node} to list the image that it pulled", quiet=1):
+            time.sleep(2)
     return False
 
 

@@ -2,13 +2,14 @@
 
 import itertools
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 
 from harness.model.errors import HarnessError
 from harness.model.interrupts import uninterrupted
 from harness.model.kubernetes import PodSettings
 from harness.model.units import listing
+from harness.model.waits import Abandoned, each, wait_out, waiting_for
 from harness.targets.kubernetes import admission, objects, reasons
 from harness.targets.kubernetes.connection import Cluster, ClusterError, Object
 from harness.targets.kubernetes.reasons import Disrupted
@@ -18,6 +19,7 @@ from harness.targets.kubernetes.startup import Startup, Witness
 _REPORT_SECONDS = 20  # for the kubelet to report a container's end
 _REMOVAL_SECONDS = 60
 _SLACK_SECONDS = 60
+_REQUEST_SECONDS = 5  # after a signal
 
 
 class Pods:
@@ -66,7 +68,8 @@ class Pods:
         with uninterrupted():
             self._made.append(name)  # first: the pod may exist though no answer comes
             try:
-                made = self.cluster.create(self.cluster.path("pods"), self._pod(name, spec))
+                create = partial(self.cluster.create, self.cluster.path("pods"), self._pod(name, spec))
+                made = wait_out(f"the pod {name} to be created", create, _REQUEST_SECONDS)
             except ClusterError as error:
                 if 400 <= error.status < 500:
                     self._made.remove(name)
@@ -104,13 +107,14 @@ class Pods:
 
     def explain_death(self, name: str, container: str, lost: HarnessError) -> HarnessError:
         deadline = time.monotonic() + _REPORT_SECONDS
-        while not (error := self._death(pod := self.latest(name), container, lost.detail)):
-            if self._sightings.blind or time.monotonic() > deadline:
-                said = reasons.death(pod, container, lost.detail)
-                message = f"contact with the pod was lost: {lost.message}"
-                error = self._sightings.blind or said or HarnessError(message, None, lost.detail)
-                break
-            self._sightings.await_change(pod)
+        with waiting_for(f"the cluster to say why the pod {name} ended"):
+            while not (error := self._death(pod := self.latest(name), container, lost.detail)):
+                if self._sightings.blind or time.monotonic() > deadline:
+                    said = reasons.death(pod, container, lost.detail)
+                    message = f"contact with the pod was lost: {lost.message}"
+                    error = self._sightings.blind or said or HarnessError(message, None, lost.detail)
+                    break
+                self._sightings.await_change(pod)
         if reasons.was_abandoned(pod, container) and "ended" not in lost.message:
             return lost  # it hung or spoke nonsense, and the container ended only because it was given up
         if isinstance(error, Disrupted | ClusterError):
@@ -137,15 +141,18 @@ class Pods:
         self._dismissed.add(name)
 
     def settle(self, seconds: float = _REMOVAL_SECONDS) -> None:
-        self._sightings.await_removal(self._dismissed, seconds)
+        removal = partial(self._sightings.await_removal, self._dismissed, seconds)
+        with suppress(Abandoned):
+            wait_out("deleted pods to terminate", removal, seconds)
 
     def close(self) -> None:
         """If this fails, each pod still ends by itself, with its probe."""
-        with uninterrupted(), ThreadPoolExecutor(8) as pool:
+        with uninterrupted():
             try:
-                list(pool.map(self._delete, set(self._made) - self._dismissed))
+                delete = partial(each, self._delete, sorted(set(self._made) - self._dismissed), 8)
+                wait_out("the run's pods to be deleted", delete, _REQUEST_SECONDS)
                 self.settle(_REPORT_SECONDS)
-            except ClusterError as error:
+            except (ClusterError, Abandoned) as error:
                 fix = f"they end by themselves; remove them with: harness clean --context {self.cluster.context}"
                 raise HarnessError(f"the run's pods could not be removed: {error.message}", fix) from None
             finally:

@@ -15,7 +15,7 @@ from harness.fleet.nightly.promotion import promote_what_passed
 from harness.fleet.nightly.signing import Signing
 from harness.fleet.nightly.terminal import NightTerminal
 from tests.support.nights import OUT, write_plan
-from tests.support.runs import past_report
+from tests.support.runs import past_report, save
 
 
 @pytest.fixture
@@ -67,3 +67,16 @@ def test_a_job_learns_the_plans_secrets_and_is_as_isolated_as_the_night(harness,
     assert [path.name for path in written if b"opensesame" in path.read_bytes()] == []
     assert "opensesame" not in run.stdout
     assert "began a new history" in run.stdout
+
+
+def test_report_in_which_nothing_passed_is_not_promoted_whatever_it_says(harness, promoting):
+    report = past_report(checks=[{"id": "sync", "kind": "command", "status": "warned", "summary": "it warned"}])
+    save(harness, f"{OUT}/jobs/trainer/discovered/docker/report.json", report)
+    (done,) = promoting(report, strict=False).promotions
+    assert (done.status, any("nothing passed" in reason for reason in done.reasons)) == ("refused", True)
+
+
+def test_report_that_was_damaged_after_its_job_is_not_promoted(harness, promoting):
+    harness.write(f"{OUT}/jobs/trainer/discovered/docker/report.json", '{"verdict": "qual')
+    (done,) = promoting(past_report(), strict=False).promotions
+    assert (done.status, "docker/report.json:1:13: not valid JSON" in done.reasons[0]) == ("error", True)
