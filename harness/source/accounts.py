@@ -41,10 +41,12 @@ class Accounts:
             return None
         if word in ("root", "0"):
             return ROOT
-        known = self.groups if table == "group" else {name: user.id for name, user in self.users.items()}
         if number := as_number(word):
-            return next((found for found in known.values() if found and found.number == number), Id("", number))
-        return known.get(word, Id(word, None, self.history[:1]))
+            known = self.groups.values() if table == "group" else (user.id for user in self.users.values())
+            return next((found for found in known if found and found.number == number), Id("", number))
+        if table == "user" and word in self.users:
+            return self.users[word].id
+        return (self.groups.get(word) if table == "group" else None) or Id(word, None, self.history[:1])
 
     def user(self, spec: str) -> User:
         """Of USER's `name[:group]`."""

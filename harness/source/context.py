@@ -12,6 +12,7 @@ from harness.model.errors import InputError
 from harness.source.accounts import ROOT
 from harness.source.files import Content, Doubt, Files, Node, opened
 from harness.source.ignore import Ignore
+from harness.source.listing import Listing
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class BuildContext:
         return replace(self, ignore=Ignore()).files
 
     def _folder(self, prefix: str, mode: int) -> Node:
-        return Node("directory", 0, ROOT, ROOT, mode, listing=cache(lambda: self._list(prefix)))
+        return Node("directory", 0, ROOT, ROOT, mode, children=Listing(cache(lambda: self._list(prefix))))
 
     def _list(self, prefix: str) -> dict[str, Node]:
         try:

@@ -2,16 +2,16 @@
 
 import os
 import posixpath
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
-from functools import cache, cached_property
 from pathlib import Path
 from typing import Literal
 
 from harness.lock.errors import MAX_BYTES
 from harness.model.errors import InputError
 from harness.source.accounts import Id
+from harness.source.listing import Listing
 from harness.source.selection import Selection
 from harness.source.words import UNKNOWN, part_globs
 
@@ -73,21 +73,21 @@ class Node:
     doubt: Doubt | None = None
     rest: "Node | None" = None  # stands for each unlisted entry, in a folder that may hold more
     warmed: tuple[Warming, ...] = ()  # on a cache's tag file, so that it goes wherever the cache goes
-    listing: Callable[[], Mapping[str, "Node"]] = dict
-
-    @property
-    def children(self) -> Mapping[str, "Node"]:
-        return self.listing()
+    children: Listing["Node"] = field(default_factory=Listing)
 
     def child(self, name: str) -> "Node | None":
         return self.children.get(name) or (self.rest and replace(self.rest, rest=self.rest))
 
     def holding(self, children: Mapping[str, "Node"]) -> "Node":
-        return replace(self, listing=lambda: children)
+        return replace(self, children=Listing(lambda: children))
 
-    def throughout(self, change: Callable[["Node"], "Node"]) -> "Node":
-        below = cache(lambda: {name: child.throughout(change) for name, child in self.children.items()})
-        return replace(change(self), listing=below, rest=self.rest and change(self.rest))
+    def updated(self, children: Mapping[str, "Node | None"]) -> "Node":
+        return replace(self, children=self.children.updated(children))
+
+    def throughout(self, change: Callable[["Node"], "Node"], kind: Hashable = None) -> "Node":
+        """`kind` is as for Listing.changed."""
+        below = self.children.changed(lambda child: child.throughout(change, kind), kind)
+        return replace(change(self), children=below, rest=self.rest and change(self.rest))
 
     def walk(self, prefix: str = "") -> Iterator[tuple[str, "Node"]]:
         for name, child in self.children.items():
@@ -129,23 +129,14 @@ def doubted(node: Node | None, doubt: Doubt, may_vanish: bool = True) -> Node:
     fresh = Node(node.kind, node.line, maybe=maybe, doubt=doubt, warmed=node.warmed)
     if node.kind == "file":
         return fresh
-    # A folder in which hundreds of commands run must not become hundreds of listings, each built on the last.
-    is_doubted = isinstance(below := node.listing, _Doubted) and below.may_vanish >= may_vanish
-    return opened(replace(fresh, listing=below if is_doubted else _Doubted(node, doubt, may_vanish)), doubt)
+    is_doubted = node.children.last_kind in (("doubt", True), ("doubt", may_vanish))
+    return opened(
+        replace(fresh, children=node.children if is_doubted else _doubted_below(node, doubt, may_vanish)), doubt
+    )
 
 
-@dataclass
-class _Doubted:
-    folder: Node
-    doubt: Doubt
-    may_vanish: bool
-
-    @cached_property
-    def _children(self) -> dict[str, Node]:
-        return {name: doubted(child, self.doubt, self.may_vanish) for name, child in self.folder.children.items()}
-
-    def __call__(self) -> Mapping[str, Node]:
-        return self._children
+def _doubted_below(folder: Node, doubt: Doubt, may_vanish: bool) -> Listing[Node]:
+    return folder.children.changed(lambda child: doubted(child, doubt, may_vanish), ("doubt", may_vanish))
 
 
 def merged(old: Node | None, new: Node) -> Node:
@@ -157,17 +148,17 @@ def merged(old: Node | None, new: Node) -> Node:
         kept = doubted(old, doubt, may_vanish=False)
         return replace(kept, maybe=old.maybe and new.maybe, warmed=old.warmed)
     if new.kind != "directory" or old.kind in ("file", "symlink"):
-        return replace(new, warmed=(*(() if old.maybe else old.warmed), *new.warmed))
-    children = dict(old.children)
-    if (rest := new.rest) and rest.doubt:
-        children = {name: doubted(child, rest.doubt, may_vanish=False) for name, child in children.items()}
-    for name, child in new.children.items():
-        under = old.child(name) if child.kind == "directory" else old.children.get(name)
-        children[name] = merged(under, child)
+        both = (*(() if old.maybe else old.warmed), *new.warmed)
+        return replace(new, warmed=tuple({id(warming): warming for warming in both}.values()))
+    below = _doubted_below(old, new.rest.doubt, may_vanish=False) if new.rest and new.rest.doubt else old.children
+    children = {
+        name: merged(old.child(name) if child.kind == "directory" else old.children.get(name), child)
+        for name, child in new.children.items()
+    }
     rest = new.rest or old.rest
     if old.rest and new.rest and (old.rest.owner, old.rest.group) != (new.rest.owner, new.rest.group):
         rest = replace(new.rest, owner=None, group=None)
-    return replace(new, rest=rest).holding(children)
+    return replace(new, rest=rest, children=below.updated(children))
 
 
 def parts(path: str) -> list[str]:
@@ -223,13 +214,8 @@ class Files:
         made = parent or Node("directory", node.line if node else 0, maybe=not sure, doubt=node.doubt if node else None)
 
         def placed(folder: Node, names: list[str]) -> Node:
-            children = dict(folder.children)
             below = placed(folder.child(names[0]) or made, names[1:]) if names[1:] else node
-            if below is None:
-                children.pop(names[0], None)
-            else:
-                children[names[0]] = below
-            return (replace(ensured(folder, made), kind="directory") if sure else folder).holding(children)
+            return (replace(ensured(folder, made), kind="directory") if sure else folder).updated({names[0]: below})
 
         if not (names := parts(self.real(path, follow=False))):
             return Files(node or Node("directory"))

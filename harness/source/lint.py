@@ -94,8 +94,10 @@ def _results(scenario: Scenario, spec: Build, secrets: Secrets) -> Iterator[Resu
             if isinstance(check, _IN_SCOPE):
                 yield Result(check.id, check.kind, Outcome(Status.SKIPPED, f"needs {own_id}, which failed"))
         return
-    for stage in built.stages:
-        secrets.add_named({**stage.labels, **stage.variables})
+    seen: set[tuple[str, str]] = set()  # a stage has all that its parent had
+    for values in (values for stage in built.stages for values in (stage.labels, stage.variables)):
+        secrets.add_named(dict(new := values.items() - seen))
+        seen |= new
     yield Result(own_id, "dockerfile", _dockerfile(built, path))
     subject = Subject(built, path, context, scenario.container)
     judged: set[object] = {check.project for check in scenario.checks if isinstance(check, UvLockCheck)}

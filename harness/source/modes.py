@@ -6,6 +6,11 @@ _CLAUSE = re.compile(r"([ugoa]+)([-+=])([rwxX]*)")
 _WHO = {"u": 0o700, "g": 0o070, "o": 0o007, "a": 0o777}
 
 
+def is_absolute(spec: str) -> bool:
+    """Whether it sets and clears the same bits whatever the mode was, as `a+X` and `g=u` do not."""
+    return not re.search(r"[-+=][^,]*[Xugo]", spec)
+
+
 def changed_mode(spec: str, mode: int | None, is_folder: bool) -> int | None:
     """None where the old mode matters and is not known, or the spelling is a rare one."""
     if re.fullmatch(r"[0-7]{1,5}", spec):

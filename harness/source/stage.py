@@ -1,5 +1,6 @@
 """The state of one stage while its instructions are followed."""
 
+from collections.abc import Mapping
 from copy import copy
 from dataclasses import dataclass, field, replace
 
@@ -20,6 +21,8 @@ _BASE_CONTENTS = (
     "/proc", "/sys", "/etc/passwd", "/etc/group", "/etc/os-release", "/etc/ssl", "/etc/ld.so.conf.d",
     "/usr/local/cuda", "/opt/rocm", "/opt/conda",
 )  # fmt: skip
+BASE_NAMES = sorted({name for path in (*_BASE_FOLDERS, *_BASE_CONTENTS) for name in path[1:].split("/")})
+_WATCHED = 4  # of the first warmings, and of the last
 
 
 @dataclass
@@ -30,6 +33,7 @@ class Stage:
     accounts: Accounts
     env: dict[str, str] = field(default_factory=dict)
     args: dict[str, str | None] = field(default_factory=dict)
+    variables: dict[str, str] = field(default_factory=dict)  # both, as an instruction sees them
     labels: dict[str, str] = field(default_factory=dict)
     user: str = ""
     workdir: str = "/"
@@ -38,7 +42,8 @@ class Stage:
     shell: tuple[str, ...] = ("/bin/sh", "-c")
     set_at: dict[str, int] = field(default_factory=dict)  # by `USER`, `ENV name` and the like
     findings: list[LineFinding] = field(default_factory=list)
-    warmings: list[Warming] = field(default_factory=list)
+    warmings: list[Warming] = field(default_factory=list)  # the first with a selection, and the first without
+    watched: list[Warming] = field(default_factory=list)
     lost: dict[Warming, tuple[int, str]] = field(default_factory=dict)  # the line, and what became of it
     borrowed: dict[str, int] = field(default_factory=dict)  # COPY --from sources that only a base can have supplied
     created: dict[str, int] = field(default_factory=dict)  # users that the base cannot have had
@@ -62,17 +67,28 @@ class Stage:
         own = {name: copy(value) for name, value in vars(self).items()}
         return Stage(**{**own, "line": line, "findings": []})
 
-    @property
-    def variables(self) -> dict[str, str]:
-        return {**{name: value for name, value in self.args.items() if value is not None}, **self.env}
+    def declare(self, args: Mapping[str, str | None], env: Mapping[str, str]) -> None:
+        self.args.update(args)
+        self.env.update(env)
+        for name in (*args, *env):
+            if (value := self.env.get(name, self.args.get(name))) is not None:
+                self.variables[name] = value
+
+    def note_warming(self, warming: Warming) -> None:
+        if all((known.selection is None) != (warming.selection is None) for known in self.warmings):
+            self.warmings.append(warming)
+        if warming.selection:
+            self.watched.append(warming)
+            del self.watched[_WATCHED:-_WATCHED]
 
     def note_losses(self, line: int, how: str) -> None:
         """Remembers where a warm cache went, for the message that it was not shipped."""
-        for warming in self.warmings:
+        for warming in self.watched:
             if warming not in self.lost and not _is_warm(self.files.get(warming.cache), warming):
                 self.lost[warming] = (line, how)
 
 
 def _is_warm(folder: Node | None, warming: Warming) -> bool:
     tag = folder and folder.children.get(CACHE_TAG)
-    return tag is not None and warming in tag.warmed
+    # From both ends, where those that are watched lie.
+    return tag is not None and any(warming in pair for pair in zip(tag.warmed, reversed(tag.warmed), strict=True))

@@ -1,7 +1,9 @@
 """Follows the stages of a Dockerfile, and gives the state that each ends in."""
 
 import posixpath
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections import ChainMap
+from collections.abc import Iterator, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from harness.model.errors import InputError, did_you_mean
@@ -11,8 +13,8 @@ from harness.source.context import BuildContext
 from harness.source.dockerfile.copying import Copy, Origin
 from harness.source.dockerfile.running import Run
 from harness.source.dockerfile.syntax import Dockerfile, Instruction, Malformed
-from harness.source.files import Doubt, Files, Node, absolute, anything, ensured, is_within
-from harness.source.finding import LineFinding
+from harness.source.files import Doubt, Files, Node, absolute, anything, ensured
+from harness.source.finding import MOST_TOLD, LineFinding
 from harness.source.stage import Stage
 from harness.source.words import UNKNOWN, Expander, Unbalanced, split
 
@@ -35,7 +37,9 @@ class _Plan:
     line: int
     name: str
     base: str
+    parent: int | None
     steps: list[Instruction] = field(default_factory=list)
+    triggers: list[Instruction] = field(default_factory=list)  # of ONBUILD
     needs: set[int] = field(default_factory=set)
     doubts: list[LineFinding] = field(default_factory=list)
     chowns: dict[str, int] = field(default_factory=dict)  # users that a COPY names before any is created
@@ -48,18 +52,17 @@ def follow(dockerfile: Dockerfile, spec: Build, context: BuildContext, watched: 
 
 class _Builder:
     def __init__(self, dockerfile: Dockerfile, spec: Build, context: BuildContext, watched: Sequence[str]) -> None:
-        self._dockerfile, self._spec, self._context, self._watched = dockerfile, spec, context, watched
+        self._dockerfile, self._spec, self._context = dockerfile, spec, context
+        self._watched = {path.rstrip("/") for path in watched}
         self._globals: dict[str, str | None] = {name: spec.args.get(name, UNKNOWN) for name in _PLATFORM_ARGS}
         self._plans: list[_Plan] = []
+        self._named: dict[str, int] = {}  # the last stage of each name
+        self._bases: set[str] = set()
+        self._strangers = 0  # names in --from that are no stage's
         self._stages: dict[int, Stage | None] = {}  # None while it is being followed
         self._caches: dict[str, Node] = {}
-        self._declared = {
-            word.partition("=")[0]
-            for step in dockerfile.instructions
-            if step.keyword in ("ARG", "ENV")
-            for word in step.text.split()
-            if f"${word.partition('=')[0]}" not in step.text.replace("{", "")
-        } - _SET_BY_BASES
+        steps = (step for step in dockerfile.instructions if step.keyword in ("ARG", "ENV"))
+        self._declared = {name for step in steps for name in _set_anew(step.text)} - _SET_BY_BASES
 
     def build(self) -> Built:
         self._plan()
@@ -69,12 +72,17 @@ class _Builder:
             raise InputError(f"`build.target`: the Dockerfile has no stage '{self._spec.target}'; {names}")
         stages = [self._stage(index, 0) for index in range(len(self._plans))]
         used = list(range(final + 1)) if self._spec.builder == "classic" else [final]
+        reached = set(used)
         for index in used:
-            used += self._plans[index].needs - set(used)
+            used += self._plans[index].needs - reached
+            reached |= self._plans[index].needs
+        made: dict[str, dict[str, int]] = {}  # a useradd on the same base shows that the base lacks that user
+        for stage in stages:
+            made.setdefault(stage.base, {}).update(stage.created)
         findings = [
             found
             for i in used
-            for found in (*stages[i].findings, *self._plans[i].doubts, *self._unknown_users(i, stages))
+            for found in (*stages[i].findings, *self._plans[i].doubts, *self._unknown_users(i, made[stages[i].base]))
         ]
         findings.sort(key=lambda finding: finding.line)
         return Built(stages[final], [stages[index] for index in used], stages, findings)
@@ -89,9 +97,13 @@ class _Builder:
                         raise Malformed(step.line, "FROM takes an image, and then perhaps AS and a name")
                     if not (base := words.text(base)):
                         raise Malformed(step.line, "FROM names no image: give its ARG a default, or `build.args`")
-                    self._plans.append(_Plan(step.line, rest[1].lower() if rest else "", base))
+                    self._plans.append(_Plan(step.line, rest[1].lower() if rest else "", base, self._index(base)))
+                    self._named[self._plans[-1].name] = len(self._plans) - 1
+                    self._bases.add(base)
                 elif self._plans:
                     self._plans[-1].steps.append(step)
+                    if step.keyword.startswith("ONBUILD "):
+                        self._plans[-1].triggers.append(replace(step, keyword=step.keyword.removeprefix("ONBUILD ")))
                 elif step.keyword == "ARG":
                     self._declare(step, words, self._globals)
                 else:
@@ -101,9 +113,8 @@ class _Builder:
         if not self._plans:
             raise Malformed(1, "there is no FROM")
 
-    def _index(self, name: str, before: int | None = None) -> int | None:
-        plans = list(enumerate(self._plans))[:before]
-        return next((index for index, plan in reversed(plans) if plan.name == name.lower()), None)
+    def _index(self, name: str) -> int | None:
+        return self._named.get(name.lower())
 
     def _stage(self, index: int, wanted_at: int) -> Stage:
         if index in self._stages:
@@ -112,11 +123,10 @@ class _Builder:
             return done
         self._stages[index], plan = None, self._plans[index]
         steps = plan.steps
-        if (parent := self._index(plan.base, index)) is not None:
+        if (parent := plan.parent) is not None:
             plan.needs.add(parent)
             stage = self._stage(parent, plan.line).continued(plan.line)
-            triggers = (step for step in self._plans[parent].steps if step.keyword.startswith("ONBUILD "))
-            steps = [*(replace(step, keyword=step.keyword.removeprefix("ONBUILD ")) for step in triggers), *steps]
+            steps = [*self._plans[parent].triggers, *steps]
         else:
             stage = Stage.on(plan.base, plan.line)
             if UNKNOWN in plan.base:  # it may well name a stage
@@ -138,10 +148,12 @@ class _Builder:
         stage.set_at[step.keyword] = step.line
         match step.keyword:
             case "ARG":
-                self._declare(step, words, stage.args)
+                self._declare(step, words, args := ChainMap({}, stage.args))
+                stage.declare(args.maps[0], {})
             case "ENV" | "LABEL":
                 pairs = dict(self._pairs(step, words))
-                (stage.env if step.keyword == "ENV" else stage.labels).update(pairs)
+                stage.declare({}, pairs if step.keyword == "ENV" else {})
+                stage.labels.update(pairs if step.keyword == "LABEL" else {})
                 stage.set_at.update({f"{step.keyword} {name}": step.line for name in pairs})
             case "USER":
                 stage.user = words.text(step.text)
@@ -164,7 +176,7 @@ class _Builder:
             case "RUN":
                 Run(step, stage, words, lambda name: self._origin(name, step.line, plan), self._caches).apply()
 
-    def _declare(self, step: Instruction, words: Expander, args: dict[str, str | None]) -> None:
+    def _declare(self, step: Instruction, words: Expander, args: MutableMapping[str, str | None]) -> None:
         for word in split(step.text, words.escape):
             name, equals, default = word.partition("=")
             inherited = self._globals.get(name) or args.get(name)
@@ -186,8 +198,9 @@ class _Builder:
             return Origin(self._context.files, "the build context", self._context)
         index = self._index(name) if as_number(name) is None else as_number(name)
         if index is None:
-            if name.replace("-", "_").isidentifier() and name not in (each.base for each in self._plans):
-                near = did_you_mean(name, (each.name for each in self._plans if each.name))
+            if name.replace("-", "_").isidentifier() and name not in self._bases:
+                self._strangers += 1
+                near = did_you_mean(name, filter(None, self._named)) if self._strangers <= MOST_TOLD else name
                 summary = f"no stage is named {name}, so it is taken for an image"
                 plan.doubts.append(
                     LineFinding(
@@ -210,15 +223,11 @@ class _Builder:
         def is_whole(path: str) -> bool:
             folder = source.files.get(posixpath.dirname(path))
             is_ours = bool(folder and folder.line and not folder.maybe)
-            return source.base == "scratch" or is_ours or any(is_within(path, each) for each in self._watched)
+            return source.base == "scratch" or is_ours or not self._watched.isdisjoint(_and_above(path))
 
         return Origin(source.files, f"the stage {name}", is_whole=is_whole)
 
-    def _unknown_users(self, index: int, stages: Sequence[Stage]) -> Iterator[LineFinding]:
-        """A useradd on the same base shows that the base lacks that user."""
-        made: Mapping[str, int] = {
-            name: line for stage in stages if stage.base == stages[index].base for name, line in stage.created.items()
-        }
+    def _unknown_users(self, index: int, made: Mapping[str, int]) -> Iterator[LineFinding]:
         for user, line in self._plans[index].chowns.items():
             if user in made:
                 found = f"{user} is created at line {made[user]}, which is later or in another stage"
@@ -232,6 +241,16 @@ class _Builder:
                     code="dockerfile.unknown-user",
                     subject=user,
                 )
+
+
+def _set_anew(text: str) -> set[str]:
+    """The variables that an ARG or ENV sets, without those that it extends."""
+    return {word.partition("=")[0] for word in text.split()} - set(re.findall(r"\$\{?(\w+)", text))
+
+
+def _and_above(path: str) -> list[str]:
+    names = path.rstrip("/").split("/")
+    return ["/".join(names[:depth]) for depth in range(1, len(names) + 1)]
 
 
 def _enter(stage: Stage, path: str, line: int) -> None:

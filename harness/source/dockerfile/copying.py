@@ -23,9 +23,10 @@ from harness.source.files import (
     merged,
     parts,
 )
-from harness.source.finding import LineFinding, display, untold
+from harness.source.finding import MOST_TOLD, LineFinding, display, untold
 from harness.source.ignore import Ignore
-from harness.source.modes import changed_mode
+from harness.source.listing import Listing
+from harness.source.modes import changed_mode, is_absolute
 from harness.source.stage import Stage
 from harness.source.words import UNKNOWN, Expander, part_globs, split
 
@@ -75,12 +76,12 @@ class Origin:
         if node := self.files.get(path):
             return [(path, replace(node, maybe=False))]  # or else the build stops here
         if self.is_whole(path):
-            stage.findings.append(self.missing(source, line))
+            stage.findings.append(self.missing(source, line, stage))
             return []
         stage.borrowed[path] = line
         return [(path, replace(anything(Doubt(line, f"{path} would come from the base of {self.name}")), maybe=False))]
 
-    def missing(self, source: str, line: int) -> LineFinding:
+    def missing(self, source: str, line: int, stage: Stage) -> LineFinding:
         path, expected = absolute("/", source), f"{source} in {self.name}"
         if context := self.context:
             hidden = context.unfiltered.glob(path)[0]
@@ -110,7 +111,11 @@ class Origin:
                     subject=source,
                 )
         folder = self.files.get(posixpath.dirname(path))
-        near = did_you_mean(posixpath.basename(path), folder.children) if folder else ""
+        near = (
+            did_you_mean(posixpath.basename(path), folder.children)
+            if folder and len(stage.findings) < MOST_TOLD
+            else ""
+        )
         staged = "; if a script stages the context, name it with --context" if self.context else ""
         found = f"nothing there; {near}" if near.startswith("did") else "nothing there"
         return LineFinding(
@@ -203,7 +208,9 @@ class Copy:
                 yield (f"{pivot}/.{path.removeprefix(pivot)}" if pivot else path), node
         if len(unmatched) == len(raw) and len(self.stage.findings) == reported:
             # BuildKit lets a pattern match nothing, and people use that for optional files.
-            self.stage.findings.append(replace(self.origin.missing(unmatched[0], line), is_certain=self.classic))
+            self.stage.findings.append(
+                replace(self.origin.missing(unmatched[0], line, self.stage), is_certain=self.classic)
+            )
 
     @cached_property
     def _owners(self) -> tuple[Id | None, Id | None] | None:
@@ -232,7 +239,8 @@ class Copy:
         excluded = Ignore.of(self.words.text(pattern) for pattern in self.instruction.flag("exclude"))
         if node.kind == "file" and excluded.excluding(posixpath.basename(path)):
             return
-        node = (_without(node, excluded, "") if excluded.rules else node).throughout(self._stamped)
+        kind = ("copy", bool(self._owners), mode) if is_absolute(mode := self._option("chmod")) else None
+        node = (_without(node, excluded, "") if excluded.rules else node).throughout(self._stamped, kind)
         owner, group = self._owners or (ROOT, ROOT)
         differs = Doubt(line, "builders differ in what they give a folder that COPY creates")
         made = Node("directory", line, owner, group, None if self._option("chmod") else 0o755, doubt=differs)
@@ -243,7 +251,7 @@ class Copy:
             node = replace(node, kind="directory", maybe=False, owner=owner, group=group, mode=0o755)
         if node.kind == "directory":
             top = ensured(old, agreed(made, node))
-            node = replace(top, kind="directory", maybe=False, listing=node.listing, rest=node.rest)
+            node = replace(top, kind="directory", maybe=False, children=node.children, rest=node.rest)
             if self.classic and self._owners:
                 made = replace(made, owner=None, group=None)
         elif into:
@@ -274,4 +282,4 @@ def _without(node: Node, excluded: Ignore, prefix: str) -> Node:
         kept = (pair for pair in node.children.items() if not excluded.excluding(prefix + pair[0]))
         return {name: _without(child, excluded, f"{prefix}{name}/") for name, child in kept}
 
-    return replace(node, listing=cache(listing))
+    return replace(node, children=Listing(cache(listing)))

@@ -1,12 +1,12 @@
 """rm, mkdir, cp, chown and their kin."""
 
 import posixpath
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 
 from harness.source.accounts import Id
 from harness.source.files import Content, Doubt, Node, anything, ensured, merged
-from harness.source.modes import changed_mode
+from harness.source.modes import changed_mode, is_absolute
 from harness.source.shell.process import Arguments, NotUnderstood, Process
 from harness.source.stage import CACHE_TAG
 from harness.source.words import UNKNOWN
@@ -83,8 +83,9 @@ def chown(process: Process, words: Sequence[str]) -> None:
     if not process.is_root:  # it fails, unless it changes next to nothing
         changes.pop("owner", None)
     deep, follow = arguments.has(*_RECURSIVE), not arguments.has("-h", "--no-dereference", *_RECURSIVE)
+    kind = ("chown", *changes)
     for word in arguments.operands[1:]:
-        _change(process, word, deep, lambda node: replace(node, **changes), follow)  # type: ignore[arg-type]
+        _change(process, word, deep, lambda node: replace(node, **changes), follow, kind)  # type: ignore[arg-type]
 
 
 def chgrp(process: Process, words: Sequence[str]) -> None:
@@ -95,8 +96,9 @@ def chgrp(process: Process, words: Sequence[str]) -> None:
 
 def chmod(process: Process, words: Sequence[str]) -> None:
     arguments = _plain(words, *_QUIET, "-R", "--recursive", "-c")
+    kind = ("chmod", spec) if is_absolute(spec := arguments.operands[0]) else None
     for word in arguments.operands[1:]:
-        _change(process, word, arguments.has(*_RECURSIVE), _with_mode(arguments.operands[0]))
+        _change(process, word, arguments.has(*_RECURSIVE), _with_mode(spec), kind=kind)
 
 
 def ln(process: Process, words: Sequence[str]) -> None:
@@ -172,7 +174,9 @@ def _with_mode(spec: str) -> Callable[[Node], Node]:
     return change
 
 
-def _change(process: Process, word: str, deep: bool, change: Callable[[Node], Node], follow: bool = True) -> None:
+def _change(
+    process: Process, word: str, deep: bool, change: Callable[[Node], Node], follow: bool = True, kind: Hashable = None
+) -> None:
     def stamped(node: Node) -> Node:
         return replace(change(node), line=process.line)
 
@@ -180,7 +184,7 @@ def _change(process: Process, word: str, deep: bool, change: Callable[[Node], No
         cause = "this RUN may change its owner or mode"
         process.doubt(word, cause, may_vanish=False)
     elif node := process.get(word, follow):
-        process.put(word, node.throughout(stamped) if deep else stamped(node), follow)
+        process.put(word, node.throughout(stamped, kind) if deep else stamped(node), follow)
 
 
 def _source(process: Process, word: str, follow: bool = True) -> Node:

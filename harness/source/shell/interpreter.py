@@ -52,8 +52,8 @@ def run_argv(process: Process, argv: Sequence[str]) -> None:
         if name in ("sudo", "runuser", "gosu", "su-exec"):
             _become(process, arguments.value("-u", "--user") or "".join(arguments.operands[:skipped]))
         if name == "sudo" and not arguments.has("-E", "--preserve-env"):
-            process.exported &= {"HOME"}
-        process.exported -= set(arguments.all("-u", "--unset") if name == "env" else ())
+            process.inherited, process.exported = {}, process.exported & {"HOME"}
+        process.withhold(arguments.all("-u", "--unset") if name == "env" else ())
         run_argv(process, arguments.operands[skipped:])
     elif "/" in argv[0] and (script := _script_at(process, argv[0])) and _SHEBANG.match(script.encode()):
         _start_shell(process, "sh", argv)
@@ -76,7 +76,7 @@ def _start_shell(process: Process, name: str, words: Sequence[str]) -> None:
         arguments = Arguments.of(words, ("-c", "--command", "-s", "--shell"))
         _become(process, next((word for word in arguments.operands if word != "-"), ""))
         if "-" in arguments.operands or arguments.has("-l", "--login"):
-            process.cwd, process.exported = process.path(process.user.home), {"HOME"}
+            process.cwd, process.inherited, process.exported = process.path(process.user.home), {}, {"HOME"}
         text, values = arguments.value("-c", "--command"), []
     else:
         arguments = Arguments.of(words, ("-o",), first_only=True)
@@ -86,7 +86,7 @@ def _start_shell(process: Process, name: str, words: Sequence[str]) -> None:
     if text is None:
         commands.unknown(process, name, words, is_script=True)
         return
-    process.variables = process.env | {str(number): value for number, value in enumerate(values, 1)}
+    process.variables = {**process.env.maps[0], **{str(number): value for number, value in enumerate(values, 1)}}
     process.stdin = ""
     _Shell(process, has_braces=name in ("bash", "zsh")).run_text(text)
 
@@ -112,7 +112,7 @@ class _Shell:
             commands.unknown(self._process, "sh", [text], is_script=True)
 
     def _value(self, name: str) -> str | None:
-        return self._process.cwd if name == "PWD" else self._process.variables.get(name)
+        return self._process.cwd if name == "PWD" else self._process.value(name)
 
     def _subshell(self) -> "_Shell":
         return _Shell(self._process.child(), self._has_braces)

@@ -1,12 +1,13 @@
 """What a command of a RUN sees, and the few ways in which it can change a stage."""
 
 import re
+from collections import ChainMap
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from harness.source.accounts import ROOT, User
 from harness.source.files import Content, Doubt, Node, absolute, anything, ensured, opened
-from harness.source.stage import Stage
+from harness.source.stage import BASE_NAMES, Stage
 from harness.source.words import UNKNOWN
 
 _MOST_COMMANDS = 2000
@@ -20,6 +21,7 @@ class Process:
     line: int
     user: User
     cwd: str
+    inherited: dict[str, str]  # the stage's variables: exported, shared, and never changed here
     variables: dict[str, str]
     exported: set[str]
     unset: Callable[[str], str]
@@ -31,15 +33,25 @@ class Process:
     @classmethod
     def of(cls, stage: Stage, line: int, unset: Callable[[str], str]) -> "Process":
         user = stage.accounts.user(stage.user)
-        variables = {"HOME": user.home, **stage.variables}
-        return cls(stage, line, user, stage.workdir, variables, set(variables), unset)
+        home = {"HOME": stage.variables.get("HOME", user.home)}
+        return cls(stage, line, user, stage.workdir, stage.variables, home, set(home), unset)
 
     def child(self) -> "Process":
         return replace(self, variables=dict(self.variables), exported=set(self.exported))
 
     @property
-    def env(self) -> dict[str, str]:
-        return {name: value for name, value in self.variables.items() if name in self.exported}
+    def env(self) -> ChainMap[str, str]:
+        own = {name: value for name, value in self.variables.items() if name in self.exported or name in self.inherited}
+        return ChainMap(own, self.inherited)
+
+    def value(self, name: str) -> str | None:
+        return self.variables.get(name, self.inherited.get(name))
+
+    def withhold(self, names: Collection[str]) -> None:
+        """From the program that it is about to start."""
+        if names:
+            self.exported -= set(names)
+            self.inherited = {name: value for name, value in self.inherited.items() if name not in names}
 
     @property
     def is_root(self) -> bool:
@@ -88,8 +100,11 @@ class Process:
         doubt = Doubt(self.line, cause)
 
         def widened(node: Node) -> Node:
-            below = {name: child if child.line else widened(child) for name, child in node.children.items()}
-            return opened(node, doubt).holding(below) if node.kind == "directory" else node
+            of_the_base = (
+                (name, child) for name in BASE_NAMES if (child := node.children.get(name)) and not child.line
+            )
+            below = {name: widened(child) for name, child in of_the_base}
+            return opened(node, doubt).updated(below) if node.kind == "directory" else node
 
         for folder in (self.stage.files.real(self.path(word)) for word in folders if UNKNOWN not in word):
             node = self.get(folder)

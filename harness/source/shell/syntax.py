@@ -141,11 +141,11 @@ class _Parser:
         return Command("branch", body=self.script("done"))
 
     def _cases(self) -> Script:
-        body: Script = ()
+        body: list[Chain] = []
         while self._next.text != "esac":
             while self._take().text != ")":
                 pass
             body += self.script(";;", "esac")
             self._skip("\n")
         self._take()
-        return body
+        return tuple(body)

@@ -118,7 +118,7 @@ def _sync(process: Process, arguments: Arguments, settings: UvSettings) -> None:
         by_default=not settings.named_cache,
     )
     if arguments.has("--no-cache", "-n") or settings.switch("UV_NO_CACHE"):
-        process.stage.warmings.append(warming)
+        process.stage.note_warming(warming)
         process.stage.lost[warming] = (process.line, "uv runs with --no-cache or UV_NO_CACHE")
     else:
         _fill(process, warming)
@@ -172,11 +172,12 @@ def _filled_folder(process: Process, word: str, cause: str) -> Node:
 
 def _venv(process: Process, word: str) -> None:
     folder = _filled_folder(process, word, "uv fills this venv")
-    process.put(word, folder.holding({"pyvenv.cfg": process.new(is_folder=False), **folder.children}), follow=True)
+    settings = folder.children.get("pyvenv.cfg") or process.new(is_folder=False)
+    process.put(word, folder.updated({"pyvenv.cfg": settings}), follow=True)
 
 
 def _fill(process: Process, warming: Warming) -> None:
-    process.stage.warmings.append(warming)
+    process.stage.note_warming(warming)
     if UNKNOWN in warming.cache:
         return
     old, folder = process.get(warming.cache), _filled_folder(process, warming.cache, "uv fills this cache")
@@ -190,10 +191,9 @@ def _fill(process: Process, warming: Warming) -> None:
         folder = replace(folder, maybe=old is None or old.maybe, doubt=doubt)
     files = process.stage.files
     made = replace(process.new(is_folder=True), maybe=folder.maybe)
-    process.stage.files = files.put(
-        files.real(warming.cache), folder.holding({**folder.children, CACHE_TAG: tag}), made
-    )
+    process.stage.files = files.put(files.real(warming.cache), folder.updated({CACHE_TAG: tag}), made)
 
 
 def _vague(tag: Node | None) -> tuple[Warming, ...]:
-    return tuple(replace(warming, selection=None) for warming in tag.warmed) if tag else ()
+    """Of those that may have filled it with anything, only the first is ever told of."""
+    return tuple(replace(warming, selection=None) for warming in tag.warmed[:1]) if tag else ()
