@@ -98,8 +98,10 @@ def test_jobs_of_a_killed_night(harness, interrupted):
         interrupted("waiting for the jobs of a killed night", "nightly", "--plan", "plan.yaml", number=signal.SIGINT)
 
 
-@pytest.mark.parametrize("args", [["promote", "--to", "127.0.0.1:1/a:b", "--report"], ["history", "--add"]])
-def test_report_that_is_a_fifo(harness, interrupted, args):
+@pytest.mark.parametrize(
+    "args", [["promote", "--to", "127.0.0.1:1/a:b", "--report"], ["history", "--add"], ["lint", "--scenario"]]
+)
+def test_input_that_is_a_fifo(harness, interrupted, args):
     os.mkfifo(harness.folder / "pipe")
     interrupted("waiting for pipe", *args, "pipe")
 

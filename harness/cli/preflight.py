@@ -11,6 +11,7 @@ import typer
 
 from harness.model.errors import HarnessError, InputError
 from harness.model.outputs import refuse_overwriting
+from harness.model.waits import waiting_for
 
 
 def preflight(
@@ -33,7 +34,8 @@ def preflight(
     if problems and os.path.isfile(problems):  # an earlier run's has been removed by now
         refuse_overwriting("--problems", [problems], _files_read(root, qualified))
     gc.disable()  # all that is read stays in use until the exit, so collecting only costs time
-    matrix = sys.stdin.buffer.read()
+    with waiting_for("the matrix on stdin", quiet=15):  # the program that writes it takes its own time
+        matrix = sys.stdin.buffer.read()
     found = run(matrix, root, qualified)
     records = "[]\n"
     if found:

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from harness.documents.document import DocumentError
+from harness.model.waits import waiting_for
 
 MAX_BYTES = 4 << 20
 _MARKS = (
@@ -18,7 +19,7 @@ _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff
 
 def read_text(path: Path) -> str:
     try:
-        with path.open("rb") as file:
+        with waiting_for(f"{path} to be read"), path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise DocumentError(f"{path}: cannot be read: {error.strerror}") from None

@@ -27,7 +27,7 @@ def lines_run(work):
     return count
 
 
-@pytest.mark.parametrize("name", [name for name in SHAPES if not name.startswith("checks that fail")])
+@pytest.mark.parametrize("name", SHAPES)
 def test_later_lines_cost_no_more_than_earlier_ones(tmp_path, name):
     one, two, three = (lines_run(SHAPES[name].lint(tmp_path, SIZE * times)) for times in (1, 2, 3))
     assert 0 < three - two <= 1.05 * (two - one)

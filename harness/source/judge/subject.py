@@ -44,6 +44,22 @@ class Subject:
     def user(self) -> User:
         return self.built.final.accounts.user(self.container.user or self.built.final.user)
 
+    @cached_property
+    def _shipped(self) -> dict[str, tuple[str, Node]]:
+        return _by_name(self.built.final.files)
+
+    @cached_property
+    def _left_behind(self) -> dict[str, tuple[int, tuple[str, Node]]]:
+        """By name: the first other stage that has such a file, and where."""
+        final = self.built.final
+        return {
+            name: (stage.line, other)
+            for stage in reversed(self.built.stages)
+            if stage is not final
+            for name, other in _by_name(stage.files).items()
+            if other[1].line < final.line
+        }
+
     def line_of(self, node: Node | None) -> int:
         return (node and node.line) or self.built.final.line
 
@@ -60,7 +76,7 @@ class Subject:
     def missing(self, path: str) -> LineFinding:
         """With the likeliest story: a wrong destination, a builder stage, .dockerignore, or no COPY at all."""
         final, name = self.built.final, posixpath.basename(path)
-        if other := _namesake(final.files, name):
+        if other := self._shipped.get(name):
             fix = f"if that is the one, change the destination to {posixpath.dirname(path).rstrip('/')}/"
             return LineFinding(
                 other[1].line,
@@ -83,19 +99,19 @@ class Subject:
                 code="file.missing",
                 subject=path,
             )
-        for stage in self.built.stages:
-            if stage is not final and (other := _namesake(stage.files, name)) and other[1].line < final.line:
-                found = f"{other[0]} in the stage at line {stage.line}, from line {other[1].line}"
-                fix = f"COPY it to {path} in the final stage: what only a builder stage copies is not shipped"
-                return LineFinding(
-                    final.line,
-                    f"{path} does not reach the final stage",
-                    path,
-                    found,
-                    fix,
-                    code="file.missing",
-                    subject=path,
-                )
+        if name in self._left_behind:
+            line, other = self._left_behind[name]
+            found = f"{other[0]} in the stage at line {line}, from line {other[1].line}"
+            fix = f"COPY it to {path} in the final stage: what only a builder stage copies is not shipped"
+            return LineFinding(
+                final.line,
+                f"{path} does not reach the final stage",
+                path,
+                found,
+                fix,
+                code="file.missing",
+                subject=path,
+            )
         found = "nothing in the final stage leaves it there"
         if final.base != "scratch":
             found += f"; {final.base} is taken not to hold it"
@@ -142,10 +158,7 @@ class Subject:
                 yield untold(f"whether the {key} of {path} is {wanted}", doubt, 0, pin)
 
 
-def _namesake(files: Files, name: str) -> tuple[str, Node] | None:
-    found = (
-        (path, node)
-        for path, node in islice(files.root.walk("/"), MOST_SEARCHED)
-        if path.endswith(f"/{name}") and node.line and not node.maybe
-    )
-    return next(found, None)
+def _by_name(files: Files) -> dict[str, tuple[str, Node]]:
+    """The first of each name that the Dockerfile surely places."""
+    entries = list(islice(files.root.walk("/"), MOST_SEARCHED))
+    return {posixpath.basename(path): (path, node) for path, node in reversed(entries) if node.line and not node.maybe}
