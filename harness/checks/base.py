@@ -76,7 +76,10 @@ class Outcome:
         ]
 
     def at_severity(self, severity: Severity) -> "Outcome":
-        return replace(self, status=Status.WARNED) if self.status is Status.FAILED and severity == "warning" else self
+        if severity == "error":
+            return self
+        accepted = [each.model_copy(update={"severity": "warning"}) for each in self.accepted]
+        return replace(self, status=Status.WARNED if self.status is Status.FAILED else self.status, accepted=accepted)
 
 
 _STATUSES = {"error": Status.FAILED, "unknown": Status.ERROR, "warning": Status.WARNED}  # the worst first

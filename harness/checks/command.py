@@ -17,6 +17,11 @@ from harness.model.spec import Many, Regex
 from harness.model.units import format_duration, format_size, last_lines, shortened
 from harness.targets.answers import Output, Ran
 
+_FIRST_FAILURE = (
+    "it stopped at its first failing line, which `set -x` shows; "
+    "fix that line, end it with `|| true`, or say `errexit: false`"
+)
+
 
 class CommandCheck(CodeCheck):
     kind: str = "command"
@@ -35,6 +40,9 @@ class CommandCheck(CodeCheck):
     def _has_one_container(self) -> Self:
         if self.fresh and self.venv_from:
             raise ValueError("`venv_from` runs in the sync's container, so it cannot be `fresh`")
+        commands = (self.argv, *(step.argv for step in self.steps))
+        if self.errexit and not any(isinstance(argv, setup.Script) for argv in commands):
+            raise ValueError("`errexit` is for a `run` written as a string; give your own shell -e instead")
         return self
 
     @property
@@ -65,11 +73,16 @@ class CommandCheck(CodeCheck):
         if ran.stdout.dropped or ran.stderr.dropped:
             summary += f"; it printed {format_size(ran.stdout.size + ran.stderr.size)}, of which the ends are kept"
         has_patterns = any((self.stdout, self.stderr, self.not_stdout, self.not_stderr))
-        is_unread = has_patterns and _exit_code(ran) != self.exit
+        left_out = {
+            "the rest of the script did not run": setup.stops_early(self.argv),
+            "its program did not start": _exit_code(ran) in (126, 127),
+            "its output was not compared": has_patterns,
+        }
+        unread = next((words for words, holds in left_out.items() if holds and _exit_code(ran) != self.exit), None)
         return judged(
             problems,
             summary,
-            unchecked=Outcome(Status.SKIPPED, "its output was not compared") if is_unread else None,
+            unchecked=Outcome(Status.SKIPPED, unread) if unread else None,
             facts={
                 "exit": _exit_code(ran),
                 "stdout": last_lines(ran.stdout.text),
@@ -123,7 +136,9 @@ class CommandCheck(CodeCheck):
                 summary=f"{self._shown} ended with {ran.ending}, expected exit {self.exit}",
                 expected=f"exit {self.exit}",
                 found=f"{ran.ending}\n{said}".strip(),
-                fix="mend what its output names; the rerun command shows it again",
+                fix=_FIRST_FAILURE
+                if setup.stops_early(self.argv)
+                else "fix what its output names; the rerun command shows it again",
             )
         else:
             yield from _mismatches("stdout", self.stdout, self.not_stdout, ran.stdout)

@@ -78,6 +78,8 @@ class ConfigCheck(Check):
         for name, wanted in (*self.env.items(), *self.labels.items()):
             if is_negative(wanted):
                 negative_globs.checked(name)
+                if re.search(r"(?<!\[)[ ,]", name):
+                    raise ValueError(f"{name!r} looks like several names; give each a key of its own")
         return self
 
     @property

@@ -16,6 +16,8 @@ def expanded(text: str, context: Context) -> str:
 def expanded_whole(path: str, context: Context) -> str:
     """For a path that must not exist, where a missing part would name another place. HOME comes from the runtime."""
     variables = {**context.session.identity.env, **(context.config.env if context.config else {})}
+    if variables.get("HOME") == "/" and context.session.identity.user is None:  # as for any uid with no account
+        del variables["HOME"]
     if lacking := [name for name in Template(path).get_identifiers() if not variables.get(name)]:
         fix = "set the variable with ENV in the final stage, or write the path"
         raise HarnessError(f"could not tell where {path} is: the image does not set {lacking[0]}", fix)

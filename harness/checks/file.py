@@ -155,8 +155,10 @@ class FileCheck(Check):
                 if entries
                 else Outcome(Status.PASSED, f"{self.path} is absent", facts=found)
             )
+        has_more_keys = self.model_fields_set - {*Check.model_fields, "path", "exists", "expand", "follow", "type"}
+        unread = Outcome(Status.SKIPPED, "its other keys were not judged") if has_more_keys else None
         if not entries:
-            return failed(presence.missing(session, self.path), facts=found)
+            return failed(presence.missing(session, self.path), facts=found, unchecked=unread)
         facts = _Facts(
             presence.number_of(session, "user", self.owner),
             presence.number_of(session, "group", self.group),
@@ -178,7 +180,8 @@ class FileCheck(Check):
             if len(problems) >= _MOST_PROBLEMS:
                 break
         matched = "" if entries[0].path == self.path else f" ({count(len(entries), 'path')})"
-        return judged(problems, self.path + matched, most=_MOST_PROBLEMS, facts=found)
+        unread = unread if any(each.code in ("file.missing", "file.type") for each in problems) else None
+        return judged(problems, self.path + matched, most=_MOST_PROBLEMS, facts=found, unchecked=unread)
 
     def _rights(self, session: Session, entries: Sequence[Entry]) -> Mapping[str, Rights]:
         if not self._access:

@@ -19,7 +19,14 @@ def with_hidden(outcome: Outcome, negative: Check, context: Context) -> Outcome:
         return outcome
     both = judged([*outcome.problems, *found], "")
     rerun = outcome.rerun if outcome.problems else beneath.rerun or session.shell_command()
-    return replace(outcome, status=both.status, summary=both.summary, problems=both.problems, rerun=rerun)
+    return replace(
+        outcome,
+        status=both.status,
+        summary=both.summary,
+        problems=both.problems,
+        rerun=rerun,
+        unchecked=outcome.unchecked or (beneath.unchecked if len(found) == len(beneath.problems) else None),
+    )
 
 
 def under_a_mount(beneath: Iterable[Finding], seen: Iterable[Finding]) -> list[Finding]:

@@ -9,7 +9,10 @@ _MISTAKES = (
     (r"\n", f"has a line break; {_LIST}"),
     (r"(^|/)\s|\s($|/)", "has a name that begins or ends with a space"),
     (r"\{.*\}", f"has braces, and a glob has no {{a,b}} here; {_LIST}"),
-    (r"\$[\w{(]", "has a variable that nothing fills in; use ${NAME} with `vars`, or `expand` in a `file` check"),
+    (
+        r"(?<!\*)\$[\w{(]|\$[A-Z{(]",
+        "has a variable that nothing fills in; use ${NAME} with `vars`, or `expand` in a `file` check",
+    ),
     (r"(^|/)~\w*/|^/?~$", "has a ~, which is no home folder here; write the path"),
     (r"\\|^\^|\$$|\.\+", "looks like a regular expression, but is read as a glob, with only * ? ** and [...]"),
     (r"[@+!?*]\(", "has a shell's extended glob, but is read as a plain one, with only * ? ** and [...]"),

@@ -19,17 +19,16 @@ def search(pattern: str, text: str) -> re.Match[str] | None:
 
 def search_unwanted(pattern: str, text: str) -> re.Match[str] | None:
     """Also as a person would read the two: whatever is missed here passes."""
-    readings = [pattern, pattern.rstrip("\n")]  # a YAML block ends in a line break
+    readings = [pattern]
     if not re.search(r"[\\^$|]|\.[*+]", pattern):
-        readings.append(re.escape(readings[-1]))  # 2.4.0+cpu
+        readings.append(re.escape(pattern))  # 2.4.0+cpu
     texts = dict.fromkeys([text, _INVISIBLE.sub("", text).replace("\r\n", "\n").replace("\r", "\n")])
-    return next(filter(None, (search(each, text) for text in texts for each in dict.fromkeys(readings) if each)), None)
+    return next(filter(None, (search(each, text) for text in texts for each in dict.fromkeys(readings))), None)
 
 
 def spellings(unwanted: str) -> tuple[str, ...]:
-    """Of literal text: without the line break of a YAML block, with CRLF, and as UTF-16 has it."""
-    bare = unwanted.rstrip("\n") or unwanted
-    return tuple(dict.fromkeys([bare, bare.replace("\n", "\r\n"), "\0".join(bare)]))
+    """Of literal text: with CRLF too, and as UTF-16 has it."""
+    return tuple(dict.fromkeys([unwanted, unwanted.replace("\n", "\r\n"), "\0".join(unwanted)]))
 
 
 def line_of(found: re.Match[str]) -> int:

@@ -16,14 +16,14 @@ from harness.targets.protocol import Session
 from harness.targets.queries import Run, as_env
 
 
-class _Script(tuple[str, ...]):
+class Script(tuple[str, ...]):
     """The words for a `run` that was written as a string. A list is run as it stands."""
 
 
 def _as_argv(value: object, handler: ValidatorFunctionWrapHandler) -> object:
     if not value or (isinstance(value, str) and not value.strip()):
         raise ValueError("is empty")
-    return _Script(handler(["/bin/sh", "-c", value])) if isinstance(value, str) else handler(value)
+    return Script(handler(["/bin/sh", "-c", value])) if isinstance(value, str) else handler(value)
 
 
 Argv = Annotated[tuple[str, ...], WrapValidator(_as_argv)]
@@ -31,12 +31,22 @@ Argv = Annotated[tuple[str, ...], WrapValidator(_as_argv)]
 
 def with_errexit(argv: tuple[str, ...], errexit: bool | None) -> tuple[str, ...]:
     """By default a script of several lines stops at its first failure, unless it reads exit codes itself."""
-    if not isinstance(argv, _Script):
+    if not isinstance(argv, Script):
         return argv
     if errexit is None:
         lines = [line for line in argv[-1].splitlines() if line.strip() and not line.lstrip().startswith("#")]
-        errexit = len(lines) > 1 and not any(re.search(r"\$\{?\?", line) for line in lines)
+        errexit = len(lines) > 1 and not any(map(_reads_the_status, lines))
     return ("/bin/sh", "-ec", argv[-1]) if errexit else tuple(argv)
+
+
+def stops_early(argv: Sequence[str]) -> bool:
+    return tuple(argv[:2]) == ("/bin/sh", "-ec")
+
+
+def _reads_the_status(line: str) -> bool:
+    """Not in a comment or in single quotes, unless those hold a trap."""
+    unread = r"""(\\.|"(?:\\.|[^"\\])*+")|'[^']*+'|(?<!\S)#.*"""
+    return bool(re.search(r"\$\{?\?", line if "trap" in line.split() else re.sub(unread, r"\1", line)))
 
 
 class SetupStep(Spec):

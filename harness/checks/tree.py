@@ -1,6 +1,7 @@
 """`tree`: what a folder holds, all the way down."""
 
 import posixpath
+import re
 from collections.abc import Iterator
 from typing import Annotated
 
@@ -69,8 +70,9 @@ class TreeCheck(Check):
         )
         tree = session.ask(Tree(self.path, self.only, self.forbidden, uid, gid, timeout=self.limit))
         rerun = session.reproduce(["find", self.path, "-ls"], {}, as_root=True)
+        unread = Outcome(Status.SKIPPED, "not all that it holds was judged")
         if tree is None:
-            return failed(presence.missing(session, self.path), rerun=rerun)
+            return failed(presence.missing(session, self.path), rerun=rerun, unchecked=unread)
         facts = {
             "files": tree.files,
             "size": tree.size,
@@ -80,23 +82,50 @@ class TreeCheck(Check):
         }
         problems = list(self._judge(tree, presence.chown_fix(self.owner, self.group, uid, gid)))
         holds = f"{self.path} holds {count(tree.files, 'file')}, {format_size(tree.size)}"
-        outcome = judged(problems, holds, facts=facts, rerun=rerun)
+        is_whole = tree.type == "directory" and tree.forbidden.count == len(tree.forbidden.sample)
+        outcome = judged(problems, holds, facts=facts, rerun=rerun, unchecked=None if is_whole else unread)
         if self.forbid or self.only is not None or self.max_size is not None:
             outcome = hidden.with_hidden(outcome, self.model_copy(update={"owner": None, "group": None}), context)
         if outcome.status is Status.PASSED:
-            self._refuse_outside(session)
+            self._refuse_doubts(session)
         return outcome
 
-    def _refuse_outside(self, session: Session) -> None:
+    @property
+    def outside(self) -> list[str]:
         """A leading / means the folder, as in .gitignore. But /root/.ssh was hardly meant so, if the image has it."""
-        top = _parts(self.path)
-        for pattern, parts in zip(self.forbid, map(_parts, self.forbid), strict=True):
-            is_a_full_path = pattern.startswith("/") and len(parts) > 1 and parts[-1].strip("*") and "*" not in parts[0]
-            if is_a_full_path and not any(_after(top, parts)) and (found := session.ask(Entries(pattern, False))):
+        return [
+            pattern
+            for pattern, parts in zip(self.forbid, map(_parts, self.forbid), strict=True)
+            if pattern.startswith("/") and len(parts) > 1 and parts[-1].strip("*") and "*" not in parts[0]
+            if not any(_after(_parts(self.path), parts))
+        ]
+
+    @property
+    def other_readings(self) -> dict[str, tuple[str, ...]]:
+        """By what to write instead: a/b at any depth, and `a b` as two patterns."""
+        readings: dict[str, tuple[str, ...]] = {}
+        for pattern in self.forbid:
+            if len(_parts(pattern)) > 1 and not pattern.startswith(("/", "./", "**/")):
+                readings[f"`**/{pattern}` for any depth, or `./{pattern}` for the top alone"] = (f"**/{pattern}",)
+            if (
+                "[" not in pattern
+                and len(words := re.split(r"[ ,]+", pattern)) > 1
+                and all(w.strip("*") for w in words)
+            ):
+                readings[f"a list in place of `{pattern}`, or [ ] and [,] for those characters"] = tuple(words)
+        return readings
+
+    def _refuse_doubts(self, session: Session) -> None:
+        for pattern in self.outside:
+            if found := session.ask(Entries(pattern, False)):
                 raise HarnessError(
                     f"could not tell: `forbid: {pattern}` matches {found[0].path}, which is not in {self.path}",
                     f"check that with `file` and `exists: false`; for {self.path}{pattern}, write .{pattern}",
                 )
+        for advice, patterns in self.other_readings.items():
+            if (tree := session.ask(Tree(self.path, None, patterns, timeout=self.limit))) and tree.forbidden.count:
+                names = listing(tree.forbidden.sample, 3)
+                raise HarnessError(f"could not tell whether `forbid` is meant to match {names}", f"write {advice}")
 
     def _judge(self, tree: TreeSummary, chown_fix: str) -> Iterator[Finding]:
         def problem(code: str, says: str, expected: str, found: str, fix: str) -> Finding:
@@ -126,14 +155,14 @@ class TreeCheck(Check):
         if (extra := tree.unexpected).count:
             says = f"has {count(extra.count, 'unexpected file')}: {listing(extra.sample, 5)}"
             yield problem("tree.unexpected", says, only, _sample(extra), _fix_for(extra))
-        if tree.forbidden.count:
-            says = f"has forbidden {listing(tree.forbidden.sample, 5)}"
-            yield problem(
-                "tree.forbidden",
-                says,
-                f"nothing like {listing(self.forbid)}",
-                _sample(tree.forbidden),
-                _fix_for(tree.forbidden),
+        for path in tree.forbidden.sample:  # each its own, so that accepting one leaves the others
+            yield Finding(
+                code="tree.forbidden",
+                subject=posixpath.join(self.path, path.rstrip("/")),
+                summary=f"{self.path} has forbidden {path}",
+                expected=f"nothing like {listing(self.forbid)}",
+                found=_sample(tree.forbidden),
+                fix=_fix_for(tree.forbidden),
             )
         for key, name, wrong in (
             ("owner", self.owner, tree.wrong_owner),

@@ -4,7 +4,7 @@ import io
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from itertools import pairwise
+from itertools import dropwhile, pairwise
 from typing import Annotated, Any, cast
 
 import typer
@@ -16,6 +16,7 @@ from harness.cli.errors import COULD_NOT_TELL, masked
 from harness.model.secrets import declare_secret, is_secret_name
 
 _UsageError: Any = typer.BadParameter.__base__  # typer has no public name for it
+_OWN = ("--help", "--version")  # any other option before the command is a mistake in a line that meant to run it
 
 # Each is the function of that name in the module of that name.
 COMMANDS = (
@@ -39,7 +40,7 @@ class Invocation:
     def __init__(self, arguments: Sequence[str]) -> None:
         self._arguments = list(arguments[1:] if arguments[:1] == ["--"] else arguments)
         self._group = cast(TyperGroup, typer.main.get_command(_app_for(self._arguments)))
-        name, *words = self._arguments or [""]
+        name, *words = list(dropwhile(lambda word: word.startswith("--") and word not in _OWN, self._arguments)) or [""]
         command = self._group.commands.get(name)
         self.line = read(name, words if command else (), command.params if command else ())
 

@@ -8,6 +8,10 @@ Value: TypeAlias = "str | list[Value] | dict[str, Value] | None"
 KeyPath: TypeAlias = tuple[str | int, ...]
 
 
+class Block(str):
+    """Text that was written with | or >, and so ends in a line break that its writer may not mean."""
+
+
 class DocumentError(Exception):
     """The message names the file, the place and the cause."""
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import yaml
 
-from harness.documents.document import Document, DocumentError, KeyPath
+from harness.documents.document import Block, Document, DocumentError, KeyPath
 from harness.documents.scalars import MERGE, SCALAR_TAGS, typed_scalar
 from harness.documents.text import read_text
 
@@ -150,6 +150,8 @@ class _Reader:
             except ValueError as error:
                 self._refuse(event, str(error))
         self._check_spaces(event, is_key)
+        if event.style in ("|", ">"):
+            return Block(event.value)
         return None if not event.style and event.tag is None and event.value in _NULLS else event.value
 
     def _collection(self, start: Any, path: KeyPath) -> _Node:

@@ -62,7 +62,7 @@ def _in_url(rest: str) -> int:
     sure = [end for end in ends if _SURE_HOST.match(rest, end + 1)]
     if _PORT.match(rest, len(user) + 1):  # host:8443/a@b, unless `host` reads more like a user, and `b` like a host
         is_host = "@" not in user and ("." in user or user == "localhost")
-        return sure[-1] if sure and not is_host else plain
+        return (sure or (ends if "@" in user else ()) or [plain])[-1] if not is_host else plain
     return (sure or ends or [plain])[-1]
 
 

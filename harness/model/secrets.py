@@ -25,13 +25,23 @@ _NOT_THE_SECRET_ITSELF = re.compile(
     r"|(PUBLIC|CACHE|SORT|PRIMARY|FOREIGN|PARTITION|TOPOLOGY)KEY$",
     re.IGNORECASE,
 )
-_URL_PARAMETER = re.compile(r"([?&][\w-]{0,40}(?:token|signature|sig|key|password|credential)=)[^&\s'\"`]+", re.I)
-_ASSIGNMENT = re.compile(r"\b([A-Z][A-Z0-9_]{0,80}|[a-z]\w{0,80}(?:Key|Pwd|Password|Secret))=([^\s'\"]+)")
+_URL_PARAMETER = re.compile(
+    r"([?&][\w-]{0,40}(?:token|signature|sig|key|password|pwd|secret|credential)=)[^&\s'\"`]+", re.I
+)
+_ASSIGNMENT = re.compile(
+    r"\b([A-Z][A-Z0-9_]{0,80}|[a-z]\w{0,80}(?:Key|Pwd|Password|Secret)|[Pp]assword|(?<=;)Pwd)=([^\s'\"]+)"
+)
+# Settings of inference servers and caches. Their values, like 131072 or python, turn up all over a report.
+_SETTING = re.compile(r"(^|_)(MAX|MIN|NUM)_\w*TOKENS$|(^|_)(BOS|EOS|PAD|UNK)_TOKEN$|AUTH_MODE$|CACHE_KEY$", re.I)
 _KNOWN_TOKEN = re.compile(r"\b(?:hf_|gh[pousr]_|github_pat_|glpat-|pypi-AgE|nvapi-)[A-Za-z0-9_-]{20,}")
 
 
 def is_secret_name(name: str) -> bool:
     return bool(_SECRET_NAME.search(name)) and not _NOT_THE_SECRET_ITSELF.search(name)
+
+
+def _is_masked(name: str) -> bool:
+    return name == "Pwd" or (is_secret_name(name) and not _SETTING.search(name))
 
 
 def storable(text: str) -> str:
@@ -41,7 +51,7 @@ def storable(text: str) -> str:
 
 def without_account(value: str) -> str:
     """An image reference or a URL, as a message may quote it."""
-    account = accounts.in_value(value)
+    account = accounts.in_value(value) or "".join(re.findall(r"^([^/@:\s]+)@[\w.-]+(?::\d+)?/", value))  # a token alone
     return value.replace(f"{account}@", f"{MASK}@", 1) if account else value
 
 
@@ -128,7 +138,7 @@ class Secrets:
 
     def add_named(self, variables: Mapping[str, str | None]) -> None:
         for name, value in variables.items():
-            if value and is_secret_name(name):
+            if value and _is_masked(name):
                 self.add(value)
             if value and "@" in value:
                 self._add_passwords(value)
@@ -145,7 +155,7 @@ class Secrets:
             self.add(accounts.in_value(value))
 
     def _add_passwords(self, value: str) -> None:
-        whole = [accounts.in_value(value)] if value.count("://") == len(value.split()) == 1 else []
+        whole = [accounts.in_value(value)] if value.count("://") <= len(value.split()) == 1 else []
         for account in (*whole, *(value[start:end] for start, end in accounts.spans(value))):
             self.add(password := account.partition(":")[2])
             self.add(unquote(password))
@@ -157,7 +167,7 @@ class Secrets:
         if "://" in text:
             text = _URL_PARAMETER.sub(rf"\1{MASK}", text)
         if "=" in text:
-            text = _ASSIGNMENT.sub(lambda found: f"{found[1]}={MASK}" if is_secret_name(found[1]) else found[0], text)
+            text = _ASSIGNMENT.sub(lambda found: f"{found[1]}={MASK}" if _is_masked(found[1]) else found[0], text)
         return storable(_KNOWN_TOKEN.sub(MASK, text))
 
     def mask_all(self, value: T) -> T:

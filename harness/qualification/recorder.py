@@ -161,7 +161,7 @@ class Recorder:
     def report(self, order: list[str]) -> Report:
         places = {check_id: place for place, check_id in enumerate(order)}
         checks = sorted(self.results.values(), key=lambda result: places.get(result.id.partition(PART)[0], -1))
-        verdict, reason = decide(checks, self._error, self.gaps)
+        verdict, reason = decide(checks, self._error, self.gaps, is_lint=self._gate == "lint")
         return self._report(verdict, reason, checks)
 
     def unfinished(self) -> Report:

@@ -6,7 +6,11 @@ from harness.model.report import PART, CheckResult, Problem, Status, Verdict
 from harness.model.units import count, listing
 
 
-def decide(checks: Sequence[CheckResult], error: Problem | None, gaps: Sequence[str]) -> tuple[Verdict, str]:
+def decide(
+    checks: Sequence[CheckResult], error: Problem | None, gaps: Sequence[str], is_lint: bool = False
+) -> tuple[Verdict, str]:
+    """Lint is no evidence, and most of its warnings say that only a build can tell, so it may have nothing else."""
+
     def having(*statuses: Status) -> list[CheckResult]:
         return [check for check in checks if check.status in statuses]
 
@@ -19,7 +23,7 @@ def decide(checks: Sequence[CheckResult], error: Problem | None, gaps: Sequence[
     reasons = list(gaps)
     if skipped := [check.id for check in having(Status.SKIPPED) if not check.needs_gpu]:
         reasons.append(f"{listing(skipped)} did not run")
-    if not reasons and not _about_the_image(having(Status.PASSED)):
+    if not reasons and not _about_the_image(having(Status.PASSED, *[Status.WARNED] * is_lint)):
         warned = _about_the_image(having(Status.WARNED))
         reasons.append(f"nothing passed: {listing(warned)} only warned" if warned else "nothing was checked")
     if reasons:

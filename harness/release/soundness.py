@@ -43,7 +43,7 @@ def _verdict(report: Report) -> Iterator[Refusal]:
     if report.verdict is not Verdict.QUALIFIED:
         fix = {
             Verdict.REJECTED: "mend the image, and qualify it again",
-            Verdict.INCOMPLETE: "run the whole scenario, without --only, on a runner that can run all of it",
+            Verdict.INCOMPLETE: "run the whole scenario, without --only, where all of it can run and pass",
         }.get(report.verdict, f"mend the runner, and {_AGAIN}")
         found = ": ".join(filter(None, (report.verdict, report.reason)))
         yield refusal("verdict", f"has the verdict {report.verdict}", "qualified", found, fix)

@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.documents.document import Document, KeyPath, Value
+from harness.documents.document import Block, Document, KeyPath, Value
 from harness.documents.yaml_loader import MAX_VALUES
 from harness.model.errors import InputError
 from harness.scenario.schema import VERSION
@@ -75,4 +75,13 @@ def _top_level(document: Document) -> dict[str, Value]:
     if "schemaVersion" in data:
         cause = "not a scenario: it is a file for container-structure-test"
         raise InputError(document.describe((), cause), f"convert it: harness init --from-cst {document.name}")
-    return data
+    return {key: _without_final_breaks(value) if key == "checks" else value for key, value in data.items()}
+
+
+def _without_final_breaks(value: Value, is_negative: bool = False) -> Value:
+    """With the break that ends a YAML block, a `not_` key would see its text only at the end of a line."""
+    if isinstance(value, dict):
+        return {key: _without_final_breaks(item, key.startswith("not_")) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_without_final_breaks(item, is_negative) for item in value]
+    return value.rstrip("\n") if is_negative and isinstance(value, Block) else value

@@ -4,12 +4,12 @@ import os
 import posixpath
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Literal
 
 from harness.lock.errors import MAX_BYTES
 from harness.model.errors import InputError
+from harness.probe.globs import name_matches
 from harness.source.accounts import Id
 from harness.source.listing import Listing
 from harness.source.selection import Selection
@@ -241,7 +241,7 @@ class Files:
                     posixpath.join(path, name)
                     for path, node in folders
                     for name in sorted(node.children)
-                    if fnmatchcase(name, part.replace("[^", "[!")) and (hidden or name[0] != "." or part[0] == ".")
+                    if name_matches(name, part) and (hidden or name[0] != "." or part[0] == ".")
                 ]
             unsure += [path for path, node in folders if node.rest]
         return [path for path in dict.fromkeys(paths) if self.get(path, follow=False)], unsure

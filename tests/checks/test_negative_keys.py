@@ -76,7 +76,7 @@ FAIL = {
     "unlistable": {"kind": "file", "path": "/opt/shut/*", "readable": False},
     "colour": prints(r"\033[31mERROR\033[0m: no", "^ERROR:"),
     "progress": prints(r"10%%\rERROR", "^ERROR$"),
-    "yaml-block": prints("ERROR: no", "ERROR\n"),
+    "another-environment": {"kind": "packages", "absent": "opencv-python", "consistent": False},
     "plus": prints("2.4.0+cpu", "2.4.0+cpu"),
     "uid-0": {"kind": "config", "not_user": "root"},
     "uid-0-exact": {"kind": "config", "not_user": "0:0", "exact": True},
@@ -103,8 +103,12 @@ CANNOT_TELL = {
     "unset": gone("$HF_HOME/token", expand=True),
     "relative": gone("$RELATIVE/a.pem", expand=True),
     "outside": forbid("/root/.ssh"),
+    "deeper": forbid("sub/*.pem", "/opt"),
+    "two-names": forbid("id_rsa a.pem"),
 }
 PASS = {
+    "whole-line": prints(r"DEBUG=10\n", "DEBUG=1\n"),
+    "top-alone": forbid(["./sub/*.pem", "*$py.class"], "/opt"),
     "gone": gone("/tmp/other.pem"),
     "anchored": forbid(["/a.pem", "/tmp", "/tmp/*", "./root/.ssh", "/opt/other/**/*.pem", "my file", "*,cover"]),
     "mounted-file": {"kind": "file", "path": "/data/only-mounted", "contains": "x", "not_contains": "y"},

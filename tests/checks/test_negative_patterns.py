@@ -67,6 +67,8 @@ def test_a_glob_that_cannot_mean_what_it_says_is_refused(key):
         ("tree", {"path": "/opt/app", "forbid": "."}, "the folder itself"),
         ("file", {"path": "${HOME:-/root}/.netrc", "expand": True, "exists": False}, "braces"),
         ("config", {"not_user": "root, admin"}, "not an account"),
+        ("config", {"env": {"HF_TOKEN AWS_KEY": None}}, "several names"),
+        ("command", {"run": ["sh", "-c", "false; true"], "errexit": True}, "written as a string"),
         ("config", {"not_user": "ro*"}, "not an account"),
         ("licenses", {"debian": True, "forbid": "AGPL*"}, "not a licence's name"),
         ("licenses", {"debian": True, "forbid": "AGPL, SSPL"}, "not a licence's name"),
@@ -164,6 +166,11 @@ def test_text_that_is_not_utf8_is_sought_as_its_bytes(harness):
     checks = "\n".join(f'- {{kind: file, path: {path}, {key}: "${{WORD}}"}}' for key in ("contains", "not_contains"))
     run = harness.local(checks, "--set", "WORD=caf\udce9", top=top).expect(1)
     assert list(run.statuses.values()) == ["passed", "failed"]
+
+
+def test_the_break_that_ends_a_yaml_block_is_not_sought(harness):
+    run = harness.local("- kind: command\n  run: 'echo ERROR: no'\n  not_stdout: |\n    ERROR\n").expect(1)
+    assert "matches /ERROR/" in run.says("command-1")
 
 
 def test_a_pattern_is_not_its_own_text_where_it_is_clearly_one():

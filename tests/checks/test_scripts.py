@@ -12,6 +12,8 @@ CASES = {
     "setup-with-env": ({"setup": [{"run": FIRST_FAILS, "env": {"A": "b"}}], "run": "true"}, "failed"),
     "setup-before-another-code": ({"setup": FIRST_FAILS, "run": "exit 3", "exit": 3}, "failed"),
     "status-in-a-comment": ({"run": f"# see $?\n{FIRST_FAILS}"}, "failed"),
+    "status-not-read": ({"run": "false  # not $? here\necho '$?'"}, "failed"),
+    "trap": ({"run": f"trap 'echo $?' EXIT\n{FIRST_FAILS}"}, "passed"),
     "asked-for": ({"run": "false; true", "errexit": True}, "failed"),
     "restricted": ({"kind": "restricted", "run": FIRST_FAILS}, "failed"),
     "early-failure-is-not-the-expected-one": ({"run": FIRST_FAILS, "exit": 1}, "failed"),

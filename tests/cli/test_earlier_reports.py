@@ -61,6 +61,11 @@ def test_mistake_leaves_no_earlier_report(harness, out, line):
     assert left(out) == set()
 
 
+def test_option_before_the_command_leaves_no_earlier_report(harness, out):
+    harness.run("--strict", "qualify", "--image", "a").expect(2)
+    assert left(out) == set()
+
+
 def test_engine_that_does_not_answer_leaves_only_its_own_error(harness, out):
     run = harness.run("qualify", "--image", "a", env={"DOCKER_HOST": f"unix://{harness.folder}/none.sock"}).expect(2)
     assert (run.report["verdict"], left(out)) == ("error", VIEWS - {"report.dsse.json"})

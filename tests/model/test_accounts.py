@@ -33,6 +33,9 @@ def test_account_of_a_reference_is_masked_and_nothing_else(user, password, host,
     [
         ("https://me:p@ss/word@index/simple", "https://***@index/simple"),
         ("https://me:1234/word@example.com/simple", "https://***@example.com/simple"),
+        ("https://me@corp.com:12/word@index/simple", "https://***@index/simple"),
+        ("https://a/?client_secret=b --password=c d;Pwd=e", "https://a/?client_secret=*** --password=*** d;Pwd=***"),
+        ("MAX_NUM_BATCHED_TOKENS=131072 AUTH_MODE=off", "MAX_NUM_BATCHED_TOKENS=131072 AUTH_MODE=off"),
         ("https://me:it's@example.com", "https://***@example.com"),
         ("https://proxy/https://me:word@example.com", "https://proxy/https://***@example.com"),
         ("HTTP_PROXY=me:p@ss@proxy:3128", "HTTP_PROXY=***@proxy:3128"),
@@ -87,3 +90,14 @@ def test_secrets_names_are_told_from_settings():
         "MYSQL_PWD_FILE",
     ]
     assert [name for name in (*secret, *other) if is_secret_name(name)] == secret
+
+
+@pytest.mark.parametrize("value", ["me:hunter22@proxy.example.com", "root:hunter22@tcp(db:3306)/app"])
+def test_password_in_a_variable_needs_no_scheme(value):
+    secrets = Secrets()
+    secrets.add_named({"https_proxy": value})
+    assert "hunter22" not in secrets.mask(f"-e https_proxy={value}")
+
+
+def test_token_before_a_registry_is_masked():
+    assert without_account("hunter22@example.com/app:1") == "***@example.com/app:1"

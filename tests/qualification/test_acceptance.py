@@ -203,3 +203,34 @@ def test_discovery_and_acceptance_reach_promotion(harness, image, registry):
     assert "it is mounted" in promoted
     (run.out / "report.json").write_text(json.dumps(run.report).replace(str(LATER), str(EARLIER)))
     assert f"only until {EARLIER}" in promote("allow_discovery: true").expect(1).stdout
+
+
+@pytest.mark.parametrize(
+    ("check", "code"),
+    [
+        ('{kind: command, run: "false\\necho never"}', "command.exit"),
+        ("{kind: command, run: no-such-tool}", "command.exit"),
+        ("{kind: file, path: /no/config, not_contains: password}", "file.missing"),
+        ("{kind: file, path: /etc, not_contains: root}", "file.type"),
+        ("{kind: tree, path: /no/folder, forbid: '*.pem'}", "file.missing"),
+    ],
+)
+def test_keys_and_lines_that_were_never_reached_are_not_accepted_into_a_pass(harness, check, code):
+    assert harness.local(f"- {check}\n{OWN}", top=accept(code)).expect(3).report["checks"][0]["status"] == "skipped"
+
+
+def test_accepting_one_forbidden_file_leaves_the_others(harness):
+    folder = harness.write("app/cacert.pem", "").parent
+    check, top = (
+        f"- {{id: keys, kind: tree, path: {folder}, forbid: '*.pem'}}",
+        accept("tree.forbidden", subject="*/cacert.pem"),
+    )
+    harness.local(check, top=top).expect(0)
+    harness.write("app/deploy.pem", "")
+    assert [each["subject"] for each in harness.local(check, top=top).expect(1)["keys"]["problems"]] == [
+        f"{folder}/deploy.pem"
+    ]
+
+
+def test_accepted_finding_of_a_warning_check_is_a_warning(harness):
+    assert harness.local(WARNS, top=accept()).expect(0)["model"]["accepted"][0]["severity"] == "warning"

@@ -116,7 +116,7 @@ def test_tree_keys_and_globs_are_held(judge):
     """
     said = judge(pattern(f"{COPY_CACHE}\nCOPY --from=builder {PROJECT} {PROJECT}"), checks)
     assert list(said) == ["forbid", "owner", "size", "glob", "no-match", "lenient", "reused"]
-    assert "gets forbidden src/train.py, .venv/" in said["forbid"]
+    assert all(f"gets forbidden {name}" in said["forbid"] for name in ("src/train.py", ".venv/"))
     assert [name for name, text in said.items() if text.startswith("warned")] == ["lenient"]
 
 

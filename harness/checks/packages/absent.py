@@ -6,7 +6,7 @@ from packaging.utils import canonicalize_name
 
 from harness.checks.installed import plain
 from harness.model.report import Finding
-from harness.targets.answers import Distribution
+from harness.targets.answers import Distribution, FoundSite
 from harness.targets.protocol import Session
 from harness.targets.queries import Entries
 
@@ -31,6 +31,15 @@ def findings(
             session.prefetch(map(Entries, paths))
             for path in [path for path in paths if session.ask(Entries(path))][:1]:
                 yield _unwanted(name, f"the code of {name} is there, though its metadata is not", path, "leave it out")
+
+
+def elsewhere(names: Sequence[str], sites: Sequence[FoundSite]) -> Iterator[Finding]:
+    """A check that names no environment speaks of the whole image."""
+    for name in map(canonicalize_name, names):
+        for site in (site for site in sites if name in site.distributions):
+            found = f"{name} {site.distributions[name]} in {site.path}"
+            fix = "leave it out; or name the one environment that is meant, with `python` or `venv_from`"
+            yield _unwanted(name, f"{found} is installed, and must not be", found, fix)
 
 
 def _unwanted(name: str, summary: str, found: str, fix: str) -> Finding:

@@ -20,7 +20,7 @@ from harness.model.errors import did_you_mean
 from harness.model.report import Finding, Status
 from harness.model.spec import Many
 from harness.model.units import count
-from harness.targets.queries import Installed
+from harness.targets.queries import Installed, Survey
 
 
 def _name(text: str) -> str:
@@ -114,4 +114,7 @@ class PackagesCheck(CodeCheck):
         if self.absent and not self.venv_from and (session := context.unmounted()):
             beneath = session.ask(Installed(sites, timeout=self.limit))
             found += hidden.under_a_mount(absent.findings(self.absent, beneath, session, sites), found)
+        if self.absent and not (self.python or self.venv_from) and context.session.is_container:
+            survey = (context.unmounted() or context.session).ask(Survey(context.search_roots, timeout=self.limit))
+            found += absent.elsewhere(self.absent, [site for site in survey.sites if site.path not in sites])
         return found

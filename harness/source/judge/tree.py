@@ -77,17 +77,26 @@ def _forbidden(check: TreeCheck, subject: Subject, entries: list[tuple[str, Node
         if not is_inside and any(matches(name, pattern) for pattern in forbidden):
             banned.append((name + "/" * (node.kind == "directory"), node))
     yield from _unwanted(check, subject, banned, "forbidden", f"nothing like {listing(check.forbid)}")
+    doubts = [
+        f"`.{pattern}` for the folder's own" for pattern in check.outside if subject.files.glob(pattern, deep=True)[0]
+    ]
+    for advice, patterns in check.other_readings.items():
+        doubts += [advice] * any(matches(name, pattern) for name, _ in entries for pattern in patterns)
+    for advice in () if banned else doubts:
+        doubt = Doubt(0, "a pattern matches nothing as written, and something when read another way")
+        yield untold(f"what `forbid` means in {check.path}", doubt, subject.built.final.line, f"write {advice}")
 
 
 def _unwanted(
     check: TreeCheck, subject: Subject, entries: list[tuple[str, Node]], word: str, expected: str
 ) -> Iterator[LineFinding]:
-    """One finding for each line that brings some in."""
-    by_line: defaultdict[int, dict[str, None]] = defaultdict(dict)
+    """One finding for each forbidden path, and else for each line that brings some in."""
+    by_line: defaultdict[tuple[int, str], dict[str, None]] = defaultdict(dict)
     for name, node in entries:
         if not node.maybe:
-            by_line[subject.line_of(node)][name] = None
-    for line, names in by_line.items():
+            path = posixpath.join(check.path, name.rstrip("/")) if word == "forbidden" else check.path
+            by_line[subject.line_of(node), path][name] = None
+    for (line, path), names in by_line.items():
         is_venv = any(name.rstrip("/").endswith("venv") for name in names)
         fix = f"a venv comes along: delete it after the sync; {_NARROW}" if is_venv else _NARROW
         yield LineFinding(
@@ -97,7 +106,7 @@ def _unwanted(
             listing(names, 20),
             fix,
             code=f"tree.{word}",
-            subject=check.path,
+            subject=path,
         )
     for name, node in islice((entry for entry in entries if entry[1].maybe), 3):
         yield subject.untold(f"whether {check.path} gets {name}", node)
