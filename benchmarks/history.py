@@ -10,10 +10,10 @@ import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from harness.fleet.history.database import transaction
-from harness.fleet.history.observation import Series
-from harness.fleet.history.slowness import Sensitivity
-from harness.fleet.history.store import History, add_run
+from harness.history.database import transaction
+from harness.history.observation import Series
+from harness.history.slowness import Sensitivity
+from harness.history.store import History, add_run
 from harness.model.report import Report
 
 ROOT = Path(__file__).resolve().parent.parent

@@ -17,7 +17,7 @@ from pathlib import Path
 
 import docker
 
-REFERENCE, LARGE = "harness-trainer:cuda12=cuda12", "harness-large:sound"
+REFERENCE, LARGE = "harness-trainer:cuda12=cuda12", "harness-large:working"
 SECONDS_FOR_REFERENCE, SECONDS_FOR_OTHERS, MEGABYTES = 5, 30, 200
 KINDS = ("elf", "gpu-arch", "gpu-stack")
 RUNS = 3

@@ -14,8 +14,8 @@ from pathlib import Path
 from statistics import median
 
 from harness.checks.base import Context
-from harness.checks.uv_sync.check import UvSyncCheck
-from harness.checks.uv_sync.trials import MODES
+from harness.checks.uv.sync.check import UvSyncCheck
+from harness.checks.uv.sync.trials import MODES
 from harness.image.engine import Engine
 from harness.image.pin import pin
 from harness.model.container import Container

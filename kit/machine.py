@@ -8,7 +8,7 @@ import subprocess
 from datetime import UTC, datetime
 
 from harness import __version__
-from harness.probe import hardware
+from harness.probe.gpu import hardware
 from kit.unpack import KIT
 
 # By whole name, since the environment also holds secrets.

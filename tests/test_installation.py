@@ -51,4 +51,4 @@ def test_installed_copy_qualifies_an_image(harness, images, source, tmp_path, fo
         sh(sys.executable, "-m", "pip", "--python", python, "install", "--no-compile", *pins, f"git+{source.as_uri()}")
     assert str(tmp_path) in sh(python, "-c", "import harness; print(harness.__file__)", cwd="/")
     harness.command = [tmp_path / "venv/bin/harness"]
-    assert harness.qualify(images.sound).expect(0).statuses["imports"] == "passed"
+    assert harness.qualify(images.working).expect(0).statuses["imports"] == "passed"

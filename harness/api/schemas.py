@@ -19,7 +19,7 @@ from harness.scenario.descriptions import of_key, of_kind
 _MODELS = {
     "scenario": "harness.scenario.schema:Scenario",
     "report": "harness.model.report:Report",
-    "plan": "harness.fleet.nightly.plan:Plan",
+    "plan": "harness.nightly.plan:Plan",
     "policy": "harness.release.policy:Policy",
     "pod": "harness.model.kubernetes:PodSettings",
 }

@@ -13,10 +13,10 @@ from harness.model.errors import HarnessError, InputError, internal_error
 from harness.model.interrupts import Interrupted, raise_on_signals
 from harness.model.report import CheckResult, Problem, Report, Step
 from harness.model.secrets import Secrets
-from harness.qualification import selection
-from harness.qualification.options import Options
-from harness.qualification.pod_settings import pod_settings
-from harness.qualification.run import qualify
+from harness.run import selection
+from harness.run.options import Options
+from harness.run.pod_settings import pod_settings
+from harness.run.qualify import qualify
 
 
 class _Caller:

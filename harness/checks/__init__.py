@@ -1,1 +1,1 @@
-"""One module per kind of check: its keys, the facts it asks for, and its verdict."""
+"""The kinds of check, by subject. Each has its keys, the facts that it asks for, and its verdict."""

@@ -166,7 +166,7 @@ def _find(session: Session, python: str, env: Env) -> str:
     raise ImageFault(
         f"there is no {name}{'' if '/' in name else ' on PATH'}",
         _A_PYTHON,
-        f"mend `python`, or {_SHIP_PYTHON}",
+        f"fix `python`, or {_SHIP_PYTHON}",
         code="python.missing",
         subject=name,
     )

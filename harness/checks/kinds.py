@@ -6,30 +6,30 @@ from pkgutil import resolve_name
 from harness.checks.base import Check
 
 KINDS = {
-    "file": "file:FileCheck",
-    "tree": "tree:TreeCheck",
-    "config": "config:ConfigCheck",
-    "command": "command:CommandCheck",
-    "licenses": "licenses:LicensesCheck",
-    "uv-lock": "uv_lock:UvLockCheck",
-    "uv-sync": "uv_sync.check:UvSyncCheck",
-    "imports": "imports.check:ImportsCheck",
-    "packages": "packages.check:PackagesCheck",
-    "elf": "elf.check:ElfCheck",
-    "gpu": "gpu.check:GpuCheck",
-    "gpu-arch": "gpu_arch.check:GpuArchCheck",
-    "gpu-stack": "gpu_stack.check:GpuStackCheck",
-    "pytest": "pytest_suite.check:PytestCheck",
-    "entrypoint": "entrypoint.check:EntrypointCheck",
-    "credentials": "credentials.check:CredentialsCheck",
-    "user": "deployment.user:UserCheck",
-    "restricted": "deployment.restricted:RestrictedCheck",
-    "shm": "deployment.shm:ShmCheck",
-    "device-groups": "deployment.device_groups:DeviceGroupsCheck",
+    "file": "harness.checks.files.file:FileCheck",
+    "tree": "harness.checks.files.tree:TreeCheck",
+    "config": "harness.checks.workload.config:ConfigCheck",
+    "command": "harness.checks.workload.command:CommandCheck",
+    "licenses": "harness.checks.files.licenses:LicensesCheck",
+    "uv-lock": "harness.checks.uv.lock:UvLockCheck",
+    "uv-sync": "harness.checks.uv.sync.check:UvSyncCheck",
+    "imports": "harness.checks.python.imports.check:ImportsCheck",
+    "packages": "harness.checks.python.packages.check:PackagesCheck",
+    "elf": "harness.checks.native.elf.check:ElfCheck",
+    "gpu": "harness.checks.gpu.compute.check:GpuCheck",
+    "gpu-arch": "harness.checks.gpu.arch.check:GpuArchCheck",
+    "gpu-stack": "harness.checks.gpu.stack.check:GpuStackCheck",
+    "pytest": "harness.checks.pytest.check:PytestCheck",
+    "entrypoint": "harness.checks.workload.entrypoint.check:EntrypointCheck",
+    "credentials": "harness.checks.files.credentials.check:CredentialsCheck",
+    "user": "harness.checks.deployment.user:UserCheck",
+    "restricted": "harness.checks.deployment.restricted:RestrictedCheck",
+    "shm": "harness.checks.deployment.shm:ShmCheck",
+    "device-groups": "harness.checks.deployment.device_groups:DeviceGroupsCheck",
 }
 
 
 @cache
 def kind_named(name: str) -> type[Check]:
-    kind: type[Check] = resolve_name(f"{__package__}.{KINDS[name]}")
+    kind: type[Check] = resolve_name(KINDS[name])
     return kind

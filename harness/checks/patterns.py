@@ -8,7 +8,7 @@ from harness.model.errors import HarnessError
 from harness.model.interrupts import time_limit
 from harness.model.units import format_duration
 
-MEND = "mend the image, or the pattern: it is a Python regular expression, and ^ and $ match at each line"
+FIX = "fix the image, or the pattern: it is a Python regular expression, and ^ and $ match at each line"
 
 _INVISIBLE = re.compile(r"\A[\ufeff\ufffd]{1,2}|\0|\x1b\[[\d;]{0,40}[mK]")  # a BOM, the NULs of UTF-16, colours
 

@@ -30,8 +30,8 @@ def clean(
     """
     from pydantic import TypeAdapter, ValidationError
 
-    from harness.fleet.clean.run import clean as clean_up
-    from harness.fleet.clean.view import rendered
+    from harness.clean.run import clean as clean_up
+    from harness.clean.view import rendered
     from harness.model.errors import InputError
     from harness.model.kubernetes import Namespace
 

@@ -28,8 +28,8 @@ def diff(
 
     Compares verdicts, timings, package versions, size and driver; for nights, job by job.
     """
-    from harness.fleet.history.comparison import Sides
-    from harness.fleet.history.store import History
+    from harness.history.comparison import Sides
+    from harness.history.store import History
     from harness.report import diff_text
     from harness.report.diff import Diff
 

@@ -54,9 +54,9 @@ def doctor(
 
     Exits 0 if the runner is fit, 1 if it is not, and 2 for a bad command line.
     """
-    from harness.fleet.doctor.options import Options, Threshold
-    from harness.fleet.doctor.run import examine
-    from harness.fleet.doctor.view import Printout
+    from harness.doctor.options import Options, Threshold
+    from harness.doctor.run import examine
+    from harness.doctor.view import Printout
 
     options = Options(
         cache_dir=cache_dir,

@@ -53,7 +53,7 @@ def _last_night_archived_on_failure(line: CommandLine) -> Iterator[None]:
     except BaseException:
         with uninterrupted():
             if before and _identity(record) == before:
-                from harness.fleet.nightly.outputs import archive_finished
+                from harness.nightly.outputs import archive_finished
 
                 with suppress(HarnessError):  # the command's own error is the one to tell
                     archive_finished(record.parent, _named(line))

@@ -53,9 +53,9 @@ def history(
     ] = None,
 ) -> None:
     """List earlier runs, with their slow steps and flipped checks."""
-    from harness.fleet.history import view
-    from harness.fleet.history.adding import add_reports
-    from harness.fleet.history.store import Filter, History
+    from harness.history import view
+    from harness.history.adding import add_reports
+    from harness.history.store import Filter, History
 
     wanted = Filter(image, scenario, target, night, digest, verdict, since and _moment("--since", since), flagged)
     store = History(path)

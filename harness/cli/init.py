@@ -34,8 +34,8 @@ def init(
 
         text = convert(from_cst, image)
     elif image:
-        from harness.qualification.init import first_scenario
         from harness.report.text import one_line
+        from harness.run.init import first_scenario
 
         text = first_scenario(image, lambda note: typer.echo(f"note: {one_line(note)}", err=True))
     else:

@@ -50,8 +50,8 @@ def lint(
     gc.disable()  # the process is short, and collecting while it imports would be a tenth of it
     from tempfile import TemporaryDirectory
 
-    from harness.qualification.lint import Options
-    from harness.qualification.lint import lint as run
+    from harness.lint.command import Options
+    from harness.lint.command import lint as run
     from harness.report.terminal import Terminal
 
     assigned = assignments(variables)

@@ -46,10 +46,10 @@ def nightly(
     An interrupted night resumes. Exits with the code of its worst job; a refused promotion is 1,
     and one that failed is 2.
     """
-    from harness.fleet.nightly.load import load_plan
-    from harness.fleet.nightly.outputs import files_of, protect
-    from harness.fleet.nightly.run import NightOptions
-    from harness.fleet.nightly.run import nightly as run
+    from harness.nightly.load import load_plan
+    from harness.nightly.outputs import files_of, protect
+    from harness.nightly.run import NightOptions
+    from harness.nightly.run import nightly as run
 
     if fresh and resume:
         raise InputError("--fresh begins a new night, and --resume goes on with the last", "drop one of them")

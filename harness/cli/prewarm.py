@@ -54,10 +54,10 @@ def prewarm(
     Exits 0 if every node has the image, 1 if a node failed, 2 if a cluster could not be used, and 3 if a
     node was skipped.
     """
-    from harness.fleet.prewarm.options import pools_of
-    from harness.fleet.prewarm.run import prewarm as warm
-    from harness.fleet.prewarm.view import Printout
-    from harness.qualification.pod_settings import pod_settings
+    from harness.prewarm.options import pools_of
+    from harness.prewarm.run import prewarm as warm
+    from harness.prewarm.view import Printout
+    from harness.run.pod_settings import pod_settings
 
     given = {
         "--toleration": toleration,

@@ -38,7 +38,7 @@ def promote(
         typer.Option(metavar="HOST[:PORT]", help="Reaches this registry without TLS. Repeatable."),
     ] = None,
     retries: Annotated[
-        int, typer.Option(metavar="N", min=0, max=100, help="Further tries of a request after a passing fault.")
+        int, typer.Option(metavar="N", min=0, max=100, help="Further tries of a request after a transient error.")
     ] = 6,
     as_json: Annotated[bool, typer.Option("--json", help="Prints the outcome as JSON.")] = False,
 ) -> None:

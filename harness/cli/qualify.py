@@ -101,22 +101,22 @@ def qualify(
     Exits 0 if it is qualified, 1 if it is rejected, 2 if the harness could not tell, and 3 if
     something required did not run.
     """
-    from harness.targets.docker.head_start import HeadStart
+    from harness.targets.docker.early_start import EarlyStart
 
     # First of all, so that the engine works while the rest is imported.
-    head_start = None
+    early_start = None
     if (
         image
         and target == "docker"
-        and (head_start := HeadStart.where_it_fits(image, scenario or Path("harness.yaml")))
+        and (early_start := EarlyStart.where_it_fits(image, scenario or Path("harness.yaml")))
     ):
-        context.call_on_close(head_start.close)
+        context.call_on_close(early_start.close)
 
-    from harness.qualification import selection
-    from harness.qualification.options import Options
-    from harness.qualification.pod_settings import pod_settings
-    from harness.qualification.run import qualify as run
     from harness.report.terminal import Terminal
+    from harness.run import selection
+    from harness.run.options import Options
+    from harness.run.pod_settings import pod_settings
+    from harness.run.qualify import qualify as run
     from harness.targets import protocol
 
     try:
@@ -148,7 +148,7 @@ def qualify(
     )
     terminal = Terminal()
     with terminal.live():
-        finished = run(options, terminal, head_start)
+        finished = run(options, terminal, early_start)
     if problem := finished.report.error:
         print_error(problem.summary, problem.found, problem.fix)
     terminal.verdict(finished.report, finished.folder)

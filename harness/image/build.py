@@ -58,14 +58,14 @@ class _Transcript:
             return OutOfDisk(f"the build, at {self.step}", self.tail)
         if re.search(r"(code|status):? 137\b|cannot allocate memory", self.tail):
             return OutOfMemory(f"the build, at {self.step}, was killed or", self.tail)
-        fix = GET_BUILDKIT if "requires BuildKit" in self.tail else "mend that step; logs/ has the whole output"
+        fix = GET_BUILDKIT if "requires BuildKit" in self.tail else "fix that step; logs/ has the whole output"
         return HarnessError("the build failed" + (f" at {self.step}" if self.step else ""), fix, self.tail)
 
 
 def build(engine: Engine, spec: Build, tag: str, watch: Watch) -> str:
     """Returns the ID that the builder reported: by the time anyone asks, the tag may name another image."""
     if not spec.context.is_dir():
-        raise InputError(f"the build context {spec.context} is not a folder", "mend `build.context`")
+        raise InputError(f"the build context {spec.context} is not a folder", "fix `build.context`")
     if not spec.dockerfile_path.is_file():
         fix = "`build.dockerfile` is relative to `build.context`"
         raise InputError(f"there is no Dockerfile at {spec.dockerfile_path}", fix)

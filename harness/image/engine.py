@@ -1,4 +1,4 @@
-"""Reaches the Docker engine, retries its passing faults and explains the rest."""
+"""Reaches the Docker engine, retries its transient errors and explains the rest."""
 
 import os
 import re

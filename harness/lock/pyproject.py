@@ -6,15 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from harness.lock.document import Node, load, normal_name
 from harness.lock.markers import ALWAYS, Marker, parse_marker
-from harness.lock.origins import (
-    GIT_REFERENCES,
-    Origin,
-    git_origin,
-    index_origin,
-    local_path,
-    path_origin,
-    url_origin,
-)
+from harness.lock.origins import GIT_REFERENCES, Origin, git_origin, index_origin, local_path, path_origin, url_origin
 from harness.lock.requirements import (
     ConflictItem,
     Requirement,

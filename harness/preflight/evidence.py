@@ -7,9 +7,9 @@ from pathlib import Path
 
 from harness.model.errors import InputError
 from harness.model.report import Report, Verdict
+from harness.model.verdict import decide
 from harness.preflight.problems import Finding, Kind, listed
 from harness.preflight.reports import Named, read_reports
-from harness.qualification.verdict import decide
 from harness.registry.reference import parse_reference
 
 _DECIDED = (Verdict.QUALIFIED, Verdict.REJECTED)

@@ -17,10 +17,13 @@ class StreamedPackage:
     def find_spec(self, name: str, path: object = None, target: object = None) -> "ModuleSpec | None":
         if name.partition(".")[0] != PACKAGE:
             return None
-        return ModuleSpec(name, self, is_package=name == PACKAGE)  # type: ignore[arg-type]
+        return ModuleSpec(name, self, is_package=self._key(name + ".__init__") in self.sources)  # type: ignore[arg-type]
 
     def get_source(self, name: str) -> str:
-        return self.sources[name.partition(".")[2] or "__init__"]
+        return self.sources.get(self._key(name + ".__init__")) or self.sources[self._key(name)]
+
+    def _key(self, name: str) -> str:
+        return name.partition(".")[2]
 
     def create_module(self, spec: ModuleSpec) -> None:
         return None

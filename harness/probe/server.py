@@ -38,13 +38,13 @@ def serve() -> None:
         # With no handler, process 1 cannot be signalled by the commands that it runs.
         signal.signal(number, signal.SIG_DFL if os.getpid() == 1 else _host_gone)
     try:
-        wire.send([encode({"value": _call("identity.describe", {})})])
+        wire.send([encode({"value": _call("process.identity.describe", {})})])
         while True:
             batch: Any = wire.receive()
             wire.send([encode(_answer(*query)) for query in batch])
     except HostGone:
         if os.getpid() != 1:  # a container takes its processes and files with it
-            _call("scratch.release", {})
+            _call("process.scratch.release", {})
 
 
 def _answer(operation: str, arguments: dict[str, Any], limit: float) -> dict[str, object]:
@@ -76,7 +76,7 @@ def describe_fault(error: Exception) -> dict[str, object]:
 
 
 def _call(operation: str, arguments: dict[str, Any]) -> object:
-    module, function = operation.split(".")
+    module, function = operation.rsplit(".", 1)
     name = f"{__package__}.{module}"
     __import__(name)
     return getattr(sys.modules[name], function)(**arguments)

@@ -10,14 +10,7 @@ import requests
 
 from harness.registry.connection import Connection
 from harness.registry.errors import NotFound, RegistryError, Transient
-from harness.registry.manifest import (
-    LARGEST_MANIFEST,
-    MANIFEST_TYPES,
-    OCI_INDEX,
-    Descriptor,
-    Manifest,
-    parse_manifest,
-)
+from harness.registry.manifest import LARGEST_MANIFEST, MANIFEST_TYPES, OCI_INDEX, Descriptor, Manifest, parse_manifest
 from harness.registry.wire import Body, faults, located, read
 
 Chunks = Generator[bytes, None, None]

@@ -119,7 +119,7 @@ def _absent_platforms(shipment: Shipment, policy: Policy) -> Iterator[Refusal]:
             yield refusal("platform", f"the image is not for {platform}", platform, offered, fix)
     for scenario in policy.scenarios:
         if scenario.platforms and not any(_is_among(i.platform, scenario.platforms) for i in needed(shipment, policy)):
-            summary, fix = f"the scenario {scenario.name} applies to no platform", "mend its `platforms` in the policy"
+            summary, fix = f"the scenario {scenario.name} applies to no platform", "fix its `platforms` in the policy"
             yield refusal("platform", summary, listing(scenario.platforms), offered, fix)
 
 
@@ -155,7 +155,7 @@ def _checks(reports: Sequence[Evidence], policy: Policy, where: str) -> Iterator
             yield refusal("check", summary, "passed", "\n".join(others[:4]), "make it run and pass, and qualify again")
         else:
             found = f"no check has that id; {did_you_mean(check_id, list({c.id: 0 for _, c in checks})[:40])}"
-            yield refusal("check", summary, "passed", found, "add it to the scenario, or mend the policy's `checks`")
+            yield refusal("check", summary, "passed", found, "add it to the scenario, or fix the policy's `checks`")
 
 
 def _gpus(reports: Sequence[Evidence], policy: Policy) -> Iterator[Refusal]:

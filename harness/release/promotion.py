@@ -16,7 +16,7 @@ from harness.registry.connection import Settings
 from harness.registry.copy import copy_blobs, copy_manifests, missing_blobs
 from harness.registry.reference import Reference, parse_reference
 from harness.registry.repository import Repository
-from harness.release import coverage, soundness
+from harness.release import coverage, validity
 from harness.release.evidence import Evidence, read_evidence
 from harness.release.outcome import Outcome, Refusal, Result, Transfer
 from harness.release.policy import Policy, default_policy
@@ -67,7 +67,7 @@ class _Promotion:
 
     def run(self, destination: Reference, origin: Reference | None, current: str | None, apply: bool) -> Outcome:
         now = datetime.now(UTC)
-        self.refusals += [fault for each in self.evidence for fault in soundness.faults_of(each, self.policy, now)]
+        self.refusals += [fault for each in self.evidence for fault in validity.faults_of(each, self.policy, now)]
         self.facts["to"] = f"{destination.repository}:{destination.tag}"
         try:
             tag = Tag.read(self.client.repository(destination, to_write=apply), destination.version)
@@ -98,7 +98,7 @@ class _Promotion:
 
     @property
     def _usable(self) -> list[Evidence]:
-        return [each for each in self.evidence if not soundness.no_evidence_because(each.report)]
+        return [each for each in self.evidence if not validity.no_evidence_because(each.report)]
 
     def _find(self, tag: Tag, origin: Reference | None) -> Found | Local | Refusal | None:
         # A report of doubtful origin does not get to choose which host is contacted.

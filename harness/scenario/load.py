@@ -25,6 +25,8 @@ from harness.scenario.validation import Mistakes
 from harness.scenario.variables import substitute
 from harness.targets.protocol import Purpose
 
+DEFAULT_SCENARIO = Path("harness.yaml")
+
 Named = TypeVar("Named", Check, Budget)
 
 

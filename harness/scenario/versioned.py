@@ -23,5 +23,5 @@ def top_level(document: Document, what: str, version: str, first_key: str) -> di
         raise InputError(document.describe((), f"not a {what}: {found}"), fix)
     if (written := data.get("version", version)) not in (version, f"{version}.0"):
         cause = f"this release reads version {version}, not {written}"
-        raise InputError(document.describe(("version",), cause), "upgrade gpu-image-harness, or mend `version`")
+        raise InputError(document.describe(("version",), cause), "upgrade gpu-image-harness, or fix `version`")
     return {**data, "version": version} if "version" in data else data

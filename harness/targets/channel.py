@@ -3,10 +3,11 @@
 import json
 import marshal
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
+from importlib.resources.abc import Traversable
 from typing import Any, Protocol
 
 from harness.model.errors import HarnessError, OutOfDisk, OutOfMemory
@@ -63,13 +64,17 @@ def reply_to(query: Query[Any], answer: dict[str, Any]) -> Reply:
     return Reply(None, exhausted("the probe", message) if exhausted else Unanswered(fault, message), seconds)
 
 
+def _sources(folder: Traversable, package: str = "") -> Iterator[tuple[str, str]]:
+    for file in folder.iterdir():
+        if file.is_dir():
+            yield from _sources(file, f"{package}{file.name}.")
+        elif file.name.endswith(".py"):
+            yield package + file.name.removesuffix(".py"), file.read_text(encoding="utf-8")
+
+
 @cache
 def _program() -> bytes:
-    sources = {
-        file.name.removesuffix(".py"): file.read_text(encoding="utf-8")
-        for file in files("harness.probe").iterdir()
-        if file.name.endswith(".py")
-    }
+    sources = dict(_sources(files("harness.probe")))
     return f"exec({sources.pop('loader')!a})\n".encode() + _frame(sources)
 
 

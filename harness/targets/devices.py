@@ -23,7 +23,7 @@ class Node(Record):
 
 @dataclass(frozen=True)
 class Nodes(Query[dict[str, Node]]):
-    operation, returns = "hardware.nodes", dict[str, Node]
+    operation, returns = "gpu.hardware.nodes", dict[str, Node]
     root: str = "/"
 
 

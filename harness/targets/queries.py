@@ -50,7 +50,7 @@ def _adapter(returns: Any) -> TypeAdapter[Any]:
 
 @dataclass(frozen=True)
 class Entries(Query[tuple[answers.Entry, ...]]):
-    operation, returns, as_root = "files.entries", tuple[answers.Entry, ...], True
+    operation, returns, as_root = "files.paths.entries", tuple[answers.Entry, ...], True
     only_looks = True
     pattern: str
     follow: bool = True
@@ -60,7 +60,7 @@ class Entries(Query[tuple[answers.Entry, ...]]):
 
 @dataclass(frozen=True)
 class Read(Query[bytes | None]):
-    operation, returns, as_root = "files.read", Base64Bytes | None, True
+    operation, returns, as_root = "files.paths.read", Base64Bytes | None, True
     only_looks = True
     path: str
     size: int
@@ -69,7 +69,7 @@ class Read(Query[bytes | None]):
 
 @dataclass(frozen=True)
 class Account(Query[int | None]):
-    operation, returns, as_root = "files.account", int | None, True
+    operation, returns, as_root = "files.paths.account", int | None, True
     only_looks = True
     table: str
     name: str
@@ -77,21 +77,21 @@ class Account(Query[int | None]):
 
 @dataclass(frozen=True)
 class Locate(Query[tuple[str, ...]]):
-    operation, returns, as_root = "files.locate", tuple[str, ...], True
+    operation, returns, as_root = "files.paths.locate", tuple[str, ...], True
     only_looks = True
     name: str
 
 
 @dataclass(frozen=True)
 class Access(Query[dict[str, answers.Rights]]):
-    operation, returns = "files.access", dict[str, answers.Rights]
+    operation, returns = "files.paths.access", dict[str, answers.Rights]
     only_looks = True
     pattern: str
 
 
 @dataclass(frozen=True)
 class Tree(Query[answers.TreeSummary | None]):
-    operation, returns, as_root = "trees.summarise", answers.TreeSummary | None, True
+    operation, returns, as_root = "files.trees.summarise", answers.TreeSummary | None, True
     only_looks = True
     path: str
     only: tuple[str, ...] | None = None
@@ -102,21 +102,21 @@ class Tree(Query[answers.TreeSummary | None]):
 
 @dataclass(frozen=True)
 class Survey(Query[answers.Surveyed]):
-    operation, returns, as_root = "survey.survey", answers.Surveyed, True
+    operation, returns, as_root = "python.survey.survey", answers.Surveyed, True
     roots: tuple[str, ...]
     caches: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Hardware(Query[dict[str, answers.Vendor]]):
-    operation, returns = "hardware.detect", dict[str, answers.Vendor]
+    operation, returns = "gpu.hardware.detect", dict[str, answers.Vendor]
     only_looks = True
     root: str = "/"
 
 
 @dataclass(frozen=True)
 class Run(Query[answers.Ran]):
-    operation, returns, keeps_its_own_time = "processes.run", answers.Ran, True
+    operation, returns, keeps_its_own_time = "process.processes.run", answers.Ran, True
     argv: tuple[str, ...]
     env: Env = ()
     stop_on: str | None = None
@@ -125,7 +125,7 @@ class Run(Query[answers.Ran]):
 
 @dataclass(frozen=True)
 class Which(Query[str | None]):
-    operation, returns = "processes.which", str | None
+    operation, returns = "process.processes.which", str | None
     names: tuple[str, ...]
     env: Env = ()
 
@@ -134,7 +134,7 @@ class Which(Query[str | None]):
 class Import(Query[answers.Imported]):
     """The timeout is for each module."""
 
-    operation, returns, keeps_its_own_time = "imports.load", answers.Imported, True
+    operation, returns, keeps_its_own_time = "python.imports.load", answers.Imported, True
     python: str
     env: Env
     modules: tuple[str, ...]
@@ -147,31 +147,31 @@ class Import(Query[answers.Imported]):
 
 @dataclass(frozen=True)
 class Installed(Query[tuple[answers.Distribution, ...]]):
-    operation, returns = "distributions.installed", tuple[answers.Distribution, ...]
+    operation, returns = "python.distributions.installed", tuple[answers.Distribution, ...]
     sites: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Scratch(Query[str]):
-    operation, returns = "scratch.create", str
+    operation, returns = "process.scratch.create", str
 
 
 @dataclass(frozen=True)
 class Claim(Query[bool]):
-    operation, returns = "scratch.claim", bool
+    operation, returns = "process.scratch.claim", bool
     path: str
 
 
 @dataclass(frozen=True)
 class Write(Query[None]):
-    operation, returns = "scratch.write", None
+    operation, returns = "process.scratch.write", None
     path: str
     data: bytes
 
 
 @dataclass(frozen=True)
 class Become(Query[answers.Identity]):
-    operation, returns = "identity.become", answers.Identity
+    operation, returns = "process.identity.become", answers.Identity
     user: str
     groups: tuple[str, ...]
     keep_home: bool

@@ -5,7 +5,7 @@ from collections.abc import Generator
 from contextlib import closing
 from typing import Any
 
-from harness.checks.pytest_suite import messages
+from harness.checks.pytest import messages
 
 
 class ContainerError(Exception):

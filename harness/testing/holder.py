@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.model.interrupts import Interrupted, raise_on_signals, uninterrupted
-from harness.targets.docker.head_start import HeadStart
+from harness.targets.docker.early_start import EarlyStart
 
 
 def main(request: dict[str, Any]) -> None:
@@ -25,14 +25,14 @@ def main(request: dict[str, Any]) -> None:
         threading.Thread(target=_stop_with_pytest, daemon=True).start()
         if request["lazy"]:  # pytest only lists things, which needs a container only if a module asks as it loads
             select.select([listener], [], [])
-        head_start, scenario = None, Path(request["scenario"] or "harness.yaml")
+        early_start, scenario = None, Path(request["scenario"] or "harness.yaml")
         if request["image"] and request["target"] in (None, "docker"):
             with uninterrupted():
-                if head_start := HeadStart.where_it_fits(request["image"], scenario):
-                    stack.callback(head_start.close)
+                if early_start := EarlyStart.where_it_fits(request["image"], scenario):
+                    stack.callback(early_start.close)
         from harness.testing.lending import lend  # while the engine works
 
-        lend(request, listener, folder, head_start)
+        lend(request, listener, folder, early_start)
 
 
 def _stop_with_pytest() -> None:

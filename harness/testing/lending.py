@@ -7,21 +7,21 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
-from harness.checks.pytest_suite import messages
-from harness.checks.pytest_suite.bridge import Bridge, refusal
+from harness.checks.pytest import messages
+from harness.checks.pytest.bridge import Bridge, refusal
 from harness.model.errors import HarnessError, InputError, internal_error
 from harness.model.secrets import Secrets
-from harness.qualification import booted, selection
-from harness.qualification.options import Options
 from harness.report.text import printable
-from harness.targets.docker.head_start import HeadStart
+from harness.run import booted, selection
+from harness.run.options import Options
+from harness.targets.docker.early_start import EarlyStart
 
 _OPTION = re.compile(r"(?<![\w-])--(?=(image|scenario|target|gpus?|accelerator|set|sync)(?![\w-]))")
 
 
-def lend(request: dict[str, Any], listener: socket.socket, folder: Path, head_start: HeadStart | None) -> None:
+def lend(request: dict[str, Any], listener: socket.socket, folder: Path, early_start: EarlyStart | None) -> None:
     try:
-        booted.hold(_options(request, folder), partial(_serve, listener, request["sync"]), head_start)
+        booted.hold(_options(request, folder), partial(_serve, listener, request["sync"]), early_start)
     except Exception as error:
         (secrets := Secrets()).add_typed(request["set"] or ())
         _refuse(listener, error if isinstance(error, HarnessError) else internal_error(error), secrets)

@@ -15,7 +15,7 @@ from typing import Any
 import pytest
 from _pytest.junitxml import xml_key
 
-from harness.checks.pytest_suite import messages
+from harness.checks.pytest import messages
 from harness.model.units import count
 from harness.testing.client import Client, ContainerError
 from harness.testing.marks import notes_of

@@ -26,7 +26,7 @@ RUN cd /srv/git/fused-ops && git init --quiet && git add . \
 COPY warm /host/warm
 
 
-FROM ${BASE_IMAGE} AS sound
+FROM ${BASE_IMAGE} AS working
 
 # Triton compiles a launcher at the first kernel, so the compiler stays in the image.
 RUN apt-get update \
@@ -52,7 +52,7 @@ RUN --mount=from=tools,source=/host,target=/host --mount=from=tools,source=/srv/
 
 
 # Broken on purpose. torch is no part of the extension's cache key, so uv keeps the build made for the old one.
-FROM sound AS mismatched
+FROM working AS mismatched
 ARG PIP_INDEX_URL
 RUN --mount=from=tools,source=/host,target=/host --mount=from=tools,source=/srv/git,target=/srv/git \
     sed -i -e 's/"torch==.*"/"torch==2.8.0"/' -e 's/"triton==.*"/"triton==3.4.0"/' \
@@ -60,4 +60,4 @@ RUN --mount=from=tools,source=/host,target=/host --mount=from=tools,source=/srv/
  && /host/warm
 
 
-FROM sound
+FROM working

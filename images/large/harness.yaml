@@ -2,7 +2,7 @@
 version: 1
 name: large
 vars: {PROJECT: /opt/src/large/runtime}
-image: harness-large:sound
+image: harness-large:working
 accelerator: cuda
 
 checks:

@@ -47,9 +47,9 @@ def test_it_uses_only_inputs_and_outputs_that_the_action_has(actionlint):
 
 
 def test_our_lint_passes_it_until_the_cache_leaves_the_workspace(harness):
-    harness.write("sound.yml", EXAMPLE.encode())
+    harness.write("working.yml", EXAMPLE.encode())
     harness.write("broken.yml", EXAMPLE.replace("$RUNNER_WORKSPACE", "$HOME").encode())
-    run = harness.run("lint", "--workflow=sound.yml", "--workflow=broken.yml", "--cache-variable=UV_CACHE_DIR")
+    run = harness.run("lint", "--workflow=working.yml", "--workflow=broken.yml", "--cache-variable=UV_CACHE_DIR")
     assert run.expect(1).statuses == {"workflow-1": "passed", "workflow-2": "failed"}
 
 

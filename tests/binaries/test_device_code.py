@@ -193,17 +193,17 @@ def test_section_that_claims_more_than_the_file_has_is_unknown():
         )
 
 
-SOUND = [
+WORKING = [
     (".nv_fatbin", fatbin((2, 90, 0, 8), (1, 90, 0, 8)) * 2),
     (".hip_fatbin", bundle("gfx90a:xnack-", "gfx942")),
     *((".hip_fatbin", compressed(bundle("gfx942"), version, method)) for version in (1, 2, 3) for method in (0, 1)),
 ]
 
 
-@pytest.mark.parametrize(("section", "sound"), SOUND, ids=range(len(SOUND)))
+@pytest.mark.parametrize(("section", "working"), WORKING, ids=range(len(WORKING)))
 @given(changes=st.lists(st.tuples(st.integers(0, 300), st.binary(max_size=8)), max_size=4), kept=st.integers(0, 600))
-def test_no_damage_raises_or_reads_outside_the_section(section, sound, changes, kept):
-    data = bytearray(sound)
+def test_no_damage_raises_or_reads_outside_the_section(section, working, changes, kept):
+    data = bytearray(working)
     for position, replacement in changes:
         data[position : position + len(replacement)] = replacement
     code = scan_bytes(bytes(data[:kept]), section)

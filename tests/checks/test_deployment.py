@@ -35,11 +35,11 @@ HARMLESS = {
     "/home/sky/.netrc": "machine example.com login ci password ${CI_TOKEN}\n",
     "/srv/repo/tests/.netrc": f"machine example.com login ci password {PASSWORD}\n",
     "/etc/uv/uv.toml": '# url = "https://user:password@example.com"\nkeyring-provider = "subprocess"\n',
-    "/app/sound": "#!/usr/bin/env -S python3 -u\r\nprint()\r\n",
+    "/app/working": "#!/usr/bin/env -S python3 -u\r\nprint()\r\n",
 }
 IN_VENV = f"python: {VENV}"
 CHECKS = {
-    "entrypoint": f"entrypoint, programs: [{', '.join(f'/app/{name}' for name in PROGRAMS)}, /app/sound, ls, /app]",
+    "entrypoint": f"entrypoint, programs: [{', '.join(f'/app/{name}' for name in PROGRAMS)}, /app/working, ls, /app]",
     "credentials": "credentials",
     "ignored": "credentials, ignore: [history, HF_TOKEN, ci.key, /root, /srv, '/opt/*.json', /etc/pip.conf]",
     "user": "user, writable: [/tmp/new, /srv/out]",
@@ -48,7 +48,7 @@ CHECKS = {
     "shm": "shm",
     "small-shm": "shm, min_size: 64MiB",
     "foreign": f"restricted, {IN_VENV}, modules: [cacher, asker, fastmath], env: {{HOME: /var/tmp}}",
-    "mended": f"restricted, {IN_VENV}, modules: [cacher, asker], env: {{HOME: /tmp, USER: app}}, run: 'test $(id -u) = 61234 && ! touch /var/tmp/x'",
+    "fixed": f"restricted, {IN_VENV}, modules: [cacher, asker], env: {{HOME: /tmp, USER: app}}, run: 'test $(id -u) = 61234 && ! touch /var/tmp/x'",
     "abi": f"imports, {IN_VENV}, modules: [fastmath, vision, tuned]",
     "abi-strict": f"imports, {IN_VENV}, modules: vision, abi_warnings: error",
     "cpu": f"elf, {IN_VENV}, cpu: x86-64-v2",
@@ -104,12 +104,12 @@ def test_program_that_cannot_start_is_rejected_with_its_cause(run, name):
     told(run, "entrypoint", "failed", PROGRAMS[name][1])
 
 
-def test_entrypoint_with_crlf_is_rejected_and_sound_programs_are_not(run):
+def test_entrypoint_with_crlf_is_rejected_and_working_programs_are_not(run):
     told(
         run, "entrypoint", "failed", "/start.sh, the ENTRYPOINT, has CRLF", "/app, named in `programs`, is a directory"
     )
     assert len(run["entrypoint"]["problems"]) == len(PROGRAMS) + 2
-    assert "/app/sound" in run["entrypoint"]["facts"]["files"]
+    assert "/app/working" in run["entrypoint"]["facts"]["files"]
 
 
 def test_each_credential_is_named_by_its_place_and_no_look_alike_is(run):
@@ -146,11 +146,11 @@ def test_default_shm_is_too_small(run):
     told(run, "small-shm", "passed")
 
 
-def test_what_fails_only_under_a_security_context_is_rejected_and_the_fix_mends_it(run):
+def test_what_fails_only_under_a_security_context_is_rejected_and_the_fix_fixes_it(run):
     told(run, "foreign", "failed", "as uid 61234 on a read-only root, cacher raised OSError", "ENV HOME=/tmp")
     told(run, "foreign", "failed", "triton writes to /var/tmp/.triton", "TRITON_CACHE_DIR")
     told(run, "foreign", "failed", "uid not found: 61234", "even with no restriction")
-    told(run, "mended", "passed", "2 modules loaded")
+    told(run, "fixed", "passed", "2 modules loaded")
 
 
 def test_abi_mismatch_that_only_warns_is_blamed_on_its_module_however_much_else_is_printed(run):

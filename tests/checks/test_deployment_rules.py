@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.checks.credentials import places, signs
-from harness.checks.entrypoint import words
+from harness.checks.files.credentials import places, signs
+from harness.checks.workload.entrypoint import words
 from harness.model.image import ImageConfig
 from tests.gallery.parts import GITHUB_TOKEN, HF_TOKEN, LOOKS_SECRET, OPAQUE, PASSWORD, SECRETS
 

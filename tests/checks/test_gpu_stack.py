@@ -52,8 +52,8 @@ ENVIRONMENTS = {  # installed in this order
 
 # id: environment, further keys, status, words
 CASES = {
-    "sound-cuda": ("cuda", {"driver": "570.86.15"}, "passed", "CUDA 12.8 (torch 2.9.1) needs driver 525.60.13"),
-    "sound-rocm": ("rocm", {"accelerator": "rocm"}, "passed", "1 package for ROCm"),
+    "working-cuda": ("cuda", {"driver": "570.86.15"}, "passed", "CUDA 12.8 (torch 2.9.1) needs driver 525.60.13"),
+    "working-rocm": ("rocm", {"accelerator": "rocm"}, "passed", "1 package for ROCm"),
     "no-driver-named": ("cuda", {}, "passed", "not checked: the fleet's driver"),
     "cpu-wheel": ("cpu", {}, "failed", "torch 2.9.1 is built for the CPU, but the image is for CUDA"),
     "cpu-jax": ("cpu-jax", {}, "failed", "jaxlib 1.0 is built for the CPU"),
@@ -89,7 +89,7 @@ def checks(cases):
 
 @pytest.fixture(scope="module")
 def image(images):
-    """Sound as an image: its stub and its compat driver are off the loader's path."""
+    """Working as an image: its stub and its compat driver are off the loader's path."""
     files, script = (
         {},
         ["set -e", f"ln -s libcuda.so {STUBS}/libcuda.so.1", f"ln -s libcuda.so.595.45.04 {COMPAT}/libcuda.so.1"],

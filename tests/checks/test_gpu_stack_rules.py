@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.checks.gpu_stack import builds, fleet, variables, versions, wheels
-from harness.checks.gpu_stack.queries import Metadata
-from harness.checks.gpu_stack.tables import tables
+from harness.checks.gpu.stack import builds, fleet, variables, versions, wheels
+from harness.checks.gpu.stack.queries import Metadata
+from harness.checks.gpu.stack.tables import tables
 
 
 def levels(findings):

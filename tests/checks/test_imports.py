@@ -34,7 +34,7 @@ def test_missing_driver_does_not_hide_another_missing_library(named):
     assert "libgomp1" in named["both"]["hint"]
 
 
-def test_library_path_and_preload_mend_what_they_are_for(named):
+def test_library_path_and_preload_fix_what_they_are_for(named):
     assert named.failed == ["both", "off-path", "alone", "namespace"]
     assert "preload: [torch]" in named["alone"]["hint"]
 

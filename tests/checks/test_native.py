@@ -27,26 +27,26 @@ NEVER_IMPORTED = {
     "nobuild": ("no other build of it loads either", "nvidia-cuda-runtime"),
 }
 CHECKS = {
-    "sound": "elf, python: /opt/sound",
-    "sound-named": "elf, python: /opt/sound, packages: [inherits, apex, vision, preloads, spares]",
-    "inherited-path": "elf, python: /opt/sound, paths: inherits/libs/liba.so",
-    "sound-imports": "imports, python: /opt/sound, modules: [origin, inherits, cached, spares]",
-    "preloads-imports": "imports, python: /opt/sound, modules: preloads",
-    "vision-imports": "imports, python: /opt/sound, modules: [vision, apex]",
+    "working": "elf, python: /opt/working",
+    "working-named": "elf, python: /opt/working, packages: [inherits, apex, vision, preloads, spares]",
+    "inherited-path": "elf, python: /opt/working, paths: inherits/libs/liba.so",
+    "working-imports": "imports, python: /opt/working, modules: [origin, inherits, cached, spares]",
+    "preloads-imports": "imports, python: /opt/working, modules: preloads",
+    "vision-imports": "imports, python: /opt/working, modules: [vision, apex]",
     "doubtful": "elf, python: /opt/doubtful",
     "doubtful-imports": "imports, python: /opt/doubtful, modules: [variants, provider, globs, cupy, stack]",
     "variants": "elf, python: /opt/doubtful, packages: variants",
     "one-variant": "elf, python: /opt/doubtful, paths: 'variants/*cuda118.so'",
     "provider": "elf, python: /opt/doubtful, packages: Provider",
-    "mended": "elf, python: /opt/doubtful, packages: provider, library_path: nvidia/*/lib, allow_missing: 'libcudnn*'",
+    "fixed": "elf, python: /opt/doubtful, packages: provider, library_path: nvidia/*/lib, allow_missing: 'libcudnn*'",
     "by-env": "elf, python: /opt/broken, packages: toolkit, env: {LD_LIBRARY_PATH: /usr/local/cuda/lib64}",
     "excluded": "elf, python: /opt/doubtful, exclude: [variants, 'provider/*', globs/, cupy/blas, libjit.so]",
-    "all-excluded": "elf, python: /opt/sound, exclude: '*'",
+    "all-excluded": "elf, python: /opt/working, exclude: '*'",
     "broken": "elf, python: /opt/broken",
     "programs": "elf, paths: [/usr/local/bin/uv, '/usr/bin/l[ns]', /opt/lib]",
     "not-elf": "elf, paths: /etc/passwd",
-    "no-match": "elf, python: /opt/sound, paths: 'nowhere/*.so'",
-    "no-package": "elf, python: /opt/sound, packages: orign",
+    "no-match": "elf, python: /opt/working, paths: 'nowhere/*.so'",
+    "no-package": "elf, python: /opt/working, packages: orign",
     "no-library": "elf, python: /opt/pure, packages: pure",
     "pure": "elf, python: /opt/pure",
     "no-venv": "elf",
@@ -68,8 +68,8 @@ CHECKS = {
     "arch-garbled": "gpu-arch, python: /opt/garbled, requires: sm_90",
     "arch-garbled-survey": "gpu-arch, python: /opt/garbled",
     "arch-pure": "gpu-arch, python: /opt/pure",
-    "arch-no-device-code": "gpu-arch, python: /opt/sound",
-    "arch-nothing": "gpu-arch, python: /opt/sound, requires: sm_90",
+    "arch-no-device-code": "gpu-arch, python: /opt/working",
+    "arch-nothing": "gpu-arch, python: /opt/working, requires: sm_90",
 }
 
 
@@ -93,16 +93,16 @@ def told(run, check, status, *words):
         assert word in run.says(check)
 
 
-@pytest.mark.parametrize("check", ["sound", "sound-named", "inherited-path", "sound-imports", "preloads-imports", "vision-imports", "doubtful-imports", "by-env", "excluded", "programs"])  # fmt: skip
+@pytest.mark.parametrize("check", ["working", "working-named", "inherited-path", "working-imports", "preloads-imports", "vision-imports", "doubtful-imports", "by-env", "excluded", "programs"])  # fmt: skip
 def test_what_the_real_loader_loads_is_passed(run, check):
     told(run, check, "passed")
 
 
 def test_pass_says_what_it_took_on_trust(run):
-    facts = run["sound"]["facts"]
+    facts = run["working"]["facts"]
     assert facts["driver_libraries"] == ["libcuda.so.1", "libnvidia-ml.so.1"]
     assert facts["preloaded"] == ["libc10.so", "libcublas.so.12"]
-    told(run, "sound", "passed", "not checked, since the host's driver brings it: libcuda.so.1")
+    told(run, "working", "passed", "not checked, since the host's driver brings it: libcuda.so.1")
 
 
 @pytest.mark.parametrize("name", [*sorted(set(BROKEN) - {"opens"}), *NEVER_IMPORTED])
@@ -144,7 +144,7 @@ def test_plugin_that_is_named_must_load(run):
     told(run, "provider", "failed", "libcublas.so.12, which is in nvidia/cublas/lib but off", "lock nvidia-cudnn")
     told(run, "one-variant", "failed", "needs libcudart.so.11.0")
     told(run, "elf-opens", "failed", *BROKEN["opens"])
-    told(run, "mended", "passed", "allowed to be missing: libcudnn.so.9")
+    told(run, "fixed", "passed", "allowed to be missing: libcudnn.so.9")
 
 
 def test_naming_nothing_is_never_a_pass(run):

@@ -9,8 +9,8 @@ from contextlib import closing
 import pytest
 
 from harness.checks.base import Context
-from harness.checks.elf.check import ElfCheck
-from harness.checks.gpu_arch.check import GpuArchCheck
+from harness.checks.gpu.arch.check import GpuArchCheck
+from harness.checks.native.elf.check import ElfCheck
 from harness.targets.local import LocalSession
 from tests.support.native import module
 from tests.support.native_image import fatbin

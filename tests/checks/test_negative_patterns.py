@@ -11,12 +11,13 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from harness.checks import negative_globs, patterns
+from harness.checks import patterns
 from harness.checks.base import Context
+from harness.checks.files import negative_globs
 from harness.checks.kinds import kind_named
 from harness.model.image import ImageConfig
 from harness.model.report import Status
-from harness.probe import globs
+from harness.probe.files import globs
 from harness.targets.local import LocalSession
 
 MISTAKES = {

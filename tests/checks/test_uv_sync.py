@@ -7,7 +7,7 @@ from tests.support.images import CACHE, PROJECT, WARM, project_with
 @pytest.fixture(scope="module")
 def run(module_harness, images):
     for name in ("pyproject.toml", "uv.lock"):
-        module_harness.write(f"source/{name}", images.read(images.sound, f"{PROJECT}/{name}"))
+        module_harness.write(f"source/{name}", images.read(images.working, f"{PROJECT}/{name}"))
     checks = f"""
         - {{id: spoil, kind: command, run: "rm -rf {CACHE}/*"}}
         - {{id: sync, kind: uv-sync, project: {PROJECT}, python: 3.11, venv: /home/sky/venv, compile_bytecode: true}}
@@ -70,7 +70,7 @@ def test_venv_is_deleted_after_its_last_use(harness, images):
     (work := harness.folder / "work").mkdir()
     work.chmod(0o777)
     scenario = harness.scenario(checks, "container: {mounts: [{source: work, target: /work}]}")
-    process = harness.start("qualify", "--image", images.sound, "--scenario", scenario)
+    process = harness.start("qualify", "--image", images.working, "--scenario", scenario)
     try:
         eventually((work / "waiting").exists)
         assert images.client.api.containers(all=True, filters={"id": (work / "first").read_text().strip()}) == []

@@ -2,9 +2,9 @@
 
 import pytest
 
-from harness.checks.uv_sync.linking import decide
-from harness.checks.uv_sync.measurement import Measured, Shares
-from harness.checks.uv_sync.waste import Waste
+from harness.checks.uv.sync.linking import decide
+from harness.checks.uv.sync.measurement import Measured, Shares
+from harness.checks.uv.sync.waste import Waste
 
 FELL_BACK = ["Failed to hardlink files; falling back to full copy."]
 

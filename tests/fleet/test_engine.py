@@ -7,9 +7,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from harness.fleet.doctor import gpu
-from harness.fleet.doctor.engine import check_disk
-from harness.fleet.doctor.options import Options, Threshold
+from harness.doctor import gpu
+from harness.doctor.engine import check_disk
+from harness.doctor.options import Options, Threshold
 from tests.support.cli import eventually
 from tests.support.hardware import amd_host, nvidia_host
 from tests.support.proxy import proxy

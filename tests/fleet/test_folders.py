@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.fleet.doctor.findings import Diagnosis as Document
-from harness.fleet.doctor.findings import Finding
-from harness.fleet.doctor.options import Options, Threshold
+from harness.doctor.findings import Diagnosis as Document
+from harness.doctor.findings import Finding
+from harness.doctor.options import Options, Threshold
 from harness.model.errors import InputError
 from tests.support.runner import AS_NOBODY, CACHE, DISK, DOCTOR, FOLDERS, TOP, WORK, Diagnosis
 from tests.support.sharing import ROOT

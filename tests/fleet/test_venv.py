@@ -2,8 +2,8 @@
 
 import pytest
 
-from harness.fleet.doctor.venv import with_small_clones
-from harness.probe import census
+from harness.doctor.venv import with_small_clones
+from harness.probe.uv import file_list
 from tests.support.runner import CACHE, DISK, TOP, VENV, WORK
 from tests.support.uvs import uv_binary
 
@@ -50,7 +50,7 @@ def test_a_stray_file_is_borne_but_one_copied_package_is_not(runner):
 def test_small_files_count_as_clones_only_beside_real_ones(tmp_path):
     (tmp_path / "small").write_bytes(bytes(100))
     (tmp_path / "large").write_bytes(bytes(5000))
-    files, copies = census.take(str(tmp_path)), ["small", "large"]
+    files, copies = file_list.take(str(tmp_path)), ["small", "large"]
     assert with_small_clones({"cloned": ["x"], "copied": copies}, files) == {
         "cloned": ["x", "small"],
         "copied": ["large"],

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from tests.gallery import parts, sound
+from tests.gallery import parts, working
 from tests.gallery.parts import GITHUB_TOKEN, HF_TOKEN, OPAQUE, PASSWORD, SCRIPT, VENV, holding
 from tests.support import native_image
 from tests.support.images import CACHE, COPY_METADATA, PROJECT, PYPROJECT, WARM
@@ -25,7 +25,7 @@ class Broken:
     cause: str  # words that the finding must have
     fix: str
     check: str | None = None  # a scenario's one check, which must fail on this image and not on its twin
-    twin_top: str = ""  # where the deployment mends it, and no image can
+    twin_top: str = ""  # where the deployment fixes it, and no image can
     is_discovered: bool = True
 
 
@@ -34,7 +34,7 @@ def having(*makers, files=None, lines=""):
     return lambda images: holding(images, *(make() for make in makers), files=files, lines=lines)
 
 
-def derived(lines, parent="sound"):
+def derived(lines, parent="working"):
     return lambda images: images.derive(lines, parent=getattr(images, parent))
 
 
@@ -87,7 +87,7 @@ BROKEN = [
     Broken(6, "the same, as only a warning", having(parts.only_warns), SERVED, "built for another torch", "--no-build-isolation", "imports, abi_warnings: error"),
     Broken(6, "a warning about NumPy 1", having(_numpy_warning), SERVED, "built for another NumPy", "built for this NumPy"),
     Broken(7, "a newer glibc in the builder", having(lambda: package("newglibc", native_image.for_newer_glibc())), SERVED, "needs GLIBC_2.38", "same base image", "elf"),
-    Broken(8, "a provider whose cuBLAS is off the path", having(sound.cublas, lambda: package("provider", module(), {"libprovider.so": shared_object(["libcublas.so.12"])})), "a library that its package preloads", "libcublas.so.12, which is in nvidia/cublas/lib but off", "library_path", "elf, paths: 'pr*/*.so'", is_discovered=False),
+    Broken(8, "a provider whose cuBLAS is off the path", having(working.cublas, lambda: package("provider", module(), {"libprovider.so": shared_object(["libcublas.so.12"])})), "a library that its package preloads", "libcublas.so.12, which is in nvidia/cublas/lib but off", "library_path", "elf, paths: 'pr*/*.so'", is_discovered=False),
     Broken(9, "CRLF", started_by(SCRIPT.replace("\n", "\r\n")), "an ENTRYPOINT of its own", "/start, the ENTRYPOINT, has CRLF line ends", "LF line ends", "entrypoint"),
     Broken(9, "no run bit", started_by(SCRIPT, "RUN chmod 644 /start"), "an ENTRYPOINT of its own", "has no run bit", "--chmod=755"),
     Broken(9, "a missing interpreter", started_by("#!/bin/zsh\n"), "an ENTRYPOINT of its own", "/bin/zsh, the interpreter of /start, is missing", "final stage"),
@@ -104,7 +104,7 @@ BROKEN = [
     Broken(14, "a stale lock", derived(f"""RUN sed -i 's/"plain"/"plain>=2"/' {PROJECT}/pyproject.toml"""), CACHED, "stale", "uv lock", f"uv-lock, project: {PROJECT}"),
     Broken(14, "a path source", _path_source, CACHED, "helper (directory source helper)", "from an index"),
     Broken(15, "a driver in the image", lambda images: holding(images, files={"/usr/lib/libcuda.so.1": shared_object(soname="libcuda.so.1")}), "libcuda under compat and stubs", "baked into the image", "remove", "gpu-stack"),
-    Broken(15, "the stub on the path", lambda images: images.derive(f"ENV LD_LIBRARY_PATH={sound.STUBS}", parent=sound.with_cuda_files(images)), "libcuda under compat and stubs", "a stub of the driver is on the loader's path", "LD_LIBRARY_PATH"),
+    Broken(15, "the stub on the path", lambda images: images.derive(f"ENV LD_LIBRARY_PATH={working.STUBS}", parent=working.with_cuda_files(images)), "libcuda under compat and stubs", "a stub of the driver is on the loader's path", "LD_LIBRARY_PATH"),
     Broken(16, "no UV_CACHE_DIR", derived("ENV UV_CACHE_DIR=/home/sky/.cache/uv"), CACHED, "cache", f"ENV UV_CACHE_DIR={CACHE}", SYNC),
     Broken(16, "no PATH", having(lines='ENV PATH=/usr/bin:/bin\nCMD ["python3", "-m", "fastmath"]'), "a venv that only its CMD names", f"{VENV}/bin is not on PATH", f"ENV PATH={VENV}/bin"),
     Broken(16, "no NVIDIA_VISIBLE_DEVICES", having(cuda_torch), TORCH, "NVIDIA_VISIBLE_DEVICES is not set", "in the final stage", "gpu-stack, nvidia_runtime: true", is_discovered=False),
@@ -113,7 +113,7 @@ BROKEN = [
     Broken(17, "an import that writes to HOME", having(parts.writes_at_home), "a uid with no entry, but HOME and USER", "on a read-only root, cacher raised OSError", "ENV HOME=/tmp", "restricted"),
     Broken(17, "an import that asks for the user's name", having(parts.asks_its_name), "a uid with no entry, but HOME and USER", "as uid 61234 on a read-only root, asker raised", "ENV USER"),
     Broken(17, "a venv that only its owner can read", having(lines=f"RUN chown sky {VENV} && chmod 700 {VENV}"), SERVED, "as uid 61234", "a+rX"),
-    Broken(18, "torch with the default /dev/shm", sound.SOUND[TORCH].build, SERVED, "/dev/shm is 64MiB", "--shm-size", "shm", twin_top="container: {shm_size: 1GiB}", is_discovered=False),
+    Broken(18, "torch with the default /dev/shm", working.WORKING[TORCH].build, SERVED, "/dev/shm is 64MiB", "--shm-size", "shm", twin_top="container: {shm_size: 1GiB}", is_discovered=False),
     Broken(19, "a token in ENV", having(lines=f"ENV HF_TOKEN={HF_TOKEN}"), "variables that only look secret", "ENV HF_TOKEN holds a Hugging Face token", "revoke it", "credentials"),
     Broken(19, "a token in a build argument", having(lines=f"ARG INDEX_TOKEN={OPAQUE}\nRUN true"), "variables that only look secret", "build history holds a secret for INDEX_TOKEN", "--mount=type=secret"),
     Broken(19, "a netrc", having(files={"/root/.netrc": f"machine example.com login ci password {PASSWORD}\n"}), "variables that only look secret", "/root/.netrc, line 1, holds a password", "revoke it"),
@@ -123,9 +123,9 @@ BROKEN = [
     Broken(20, "two CUDA majors", having(cuda_torch, lambda: wheel("cupy-cuda11x", {"cupy.py": ""}), lines=FOR_CUDA), TORCH, "CUDA 11: cupy-cuda11x", "lock", "gpu-stack"),
     Broken(20, "a toolkit newer than the driver", having(lambda: parts.torch(cuda="13.0"), lines=FOR_CUDA), TORCH, "needs driver 580.65.06 or later", "upgrade the fleet's driver", "gpu-stack, driver: 570.86.15", is_discovered=False),
     Broken(20, "a requirement that excludes the driver", having(cuda_torch, lines=f'{FOR_CUDA} NVIDIA_REQUIRE_CUDA="cuda>=13.0"'), TORCH, "NVIDIA_REQUIRE_CUDA excludes driver", "upgrade the driver", "gpu-stack, driver: 570.86.15", is_discovered=False),
-    Broken(21, "no code for the fleet's GPU", having(sound.cublas, lambda: package("kernels", module(device=fatbin(80)))), "code for two GPU generations", "has no code for sm_90", "TORCH_CUDA_ARCH_LIST", "gpu-arch, requires: sm_90", is_discovered=False),
-    Broken(21, "no GPU that runs both packages", having(sound.cublas, lambda: package("old", module(device=fatbin(70))), lambda: package("new", module(device=fatbin(90)))), "code for two GPU generations", "no NVIDIA GPU is seen to run all", "build them for the same GPUs"),
-    Broken(22, "a user in no group", sound.for_rocm, "a cache for ROCm, and a user in video", "sky is not in the group video", "--group-add", "device-groups, groups: video"),
+    Broken(21, "no code for the fleet's GPU", having(working.cublas, lambda: package("kernels", module(device=fatbin(80)))), "code for two GPU generations", "has no code for sm_90", "TORCH_CUDA_ARCH_LIST", "gpu-arch, requires: sm_90", is_discovered=False),
+    Broken(21, "no GPU that runs both packages", having(working.cublas, lambda: package("old", module(device=fatbin(70))), lambda: package("new", module(device=fatbin(90)))), "code for two GPU generations", "no NVIDIA GPU is seen to run all", "build them for the same GPUs"),
+    Broken(22, "a user in no group", working.for_rocm, "a cache for ROCm, and a user in video", "sky is not in the group video", "--group-add", "device-groups, groups: video"),
     Broken(23, "an executable stack", having(stack), SERVED, "which glibc refuses from 2.41 on", "--clear-execstack"),
     Broken(23, "the same under the glibc that refuses it", _stack_under_new_glibc, SERVED, "which glibc 2.41 refuses", "--clear-execstack", "elf"),
     Broken(24, "links into a cache that was not shipped", lambda images: images.warmed(warm=f"{WARM} --link-mode symlink", final=f"{COPY_METADATA}\n{COPY_VENV}"), CACHED, "is a dangling link to /opt/uv-cache", "a venv of symlinks needs its cache"),

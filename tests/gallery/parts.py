@@ -47,7 +47,7 @@ def with_files(images, parent, files=None, lines=""):
 
 
 def served(images):
-    """The other sound pattern: a venv that is ready to run, on PATH."""
+    """The other working pattern: a venv that is ready to run, on PATH."""
     lines = f"RUN uv venv -q --no-cache --allow-existing {VENV}\nENV PATH={VENV}/bin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin UV_CACHE_DIR="
     return with_files(images, images.runtime, unpacked(package("fastmath", module())), lines)
 

@@ -7,7 +7,7 @@ import pytest
 
 from tests.gallery import parts
 from tests.gallery.broken import BROKEN
-from tests.gallery.sound import SOUND
+from tests.gallery.working import WORKING
 from tests.support.cli import Harness
 
 pytestmark = pytest.mark.gallery
@@ -42,9 +42,9 @@ def finding(run, broken):
     return min(statuses & {"failed", "warned"}, default=None)
 
 
-@pytest.mark.parametrize("name", SOUND)
-def test_sound_image_is_qualified_quietly(qualify, name):
-    run = qualify(SOUND[name].build).expect(0)
+@pytest.mark.parametrize("name", WORKING)
+def test_working_image_is_qualified_quietly(qualify, name):
+    run = qualify(WORKING[name].build).expect(0)
     assert "warned" not in run.statuses.values(), run.stdout
 
 
@@ -55,7 +55,7 @@ def test_discovery_names_the_cause_and_the_fix(qualify, broken):
     assert status, run.stdout + run.stderr
     run.expect(1 if run.failed else 0)
     assert not run.failed or status == "failed", "it was rejected for something else"
-    assert not finding(qualify(SOUND[broken.twin].build).expect(0), broken)
+    assert not finding(qualify(WORKING[broken.twin].build).expect(0), broken)
     assert [secret for secret in parts.SECRETS if secret in run.everything()] == []
     FOUND["discovery"].setdefault(broken.fault, set()).add(status)
 
@@ -64,7 +64,7 @@ def test_discovery_names_the_cause_and_the_fix(qualify, broken):
 def test_scenario_rejects_it_and_not_its_twin(qualify, broken):
     run = qualify(broken.build, broken.check).expect(1)
     assert finding(run, broken) == "failed", run.stdout
-    qualify(SOUND[broken.twin].build, broken.check, broken.twin_top).expect(0)
+    qualify(WORKING[broken.twin].build, broken.check, broken.twin_top).expect(0)
     FOUND["scenario"].setdefault(broken.fault, set()).add("failed")
 
 

@@ -18,7 +18,7 @@ def use_context(harness, name, host):
 @pytest.mark.parametrize("call", [b"/version", b"/containers/create", b"/start"], ids=bytes.decode)
 def test_docker_host_is_honoured_and_a_passing_fault_is_tried_again(harness, images, engine_socket, call):
     with proxy(engine_socket, outage := failing(call, 2)) as address:
-        run = harness.qualify(images.sound, CHECKS, env={"DOCKER_HOST": f"tcp://{address}"}).expect(0)
+        run = harness.qualify(images.working, CHECKS, env={"DOCKER_HOST": f"tcp://{address}"}).expect(0)
     assert outage.left == 0
     assert images.leftovers(run.report["run_id"]) == []
 
@@ -27,7 +27,7 @@ def test_current_context_is_honoured(harness, images, engine_socket):
     requests = []
     with proxy(engine_socket, requests.append) as address:
         use_context(harness, "gpu-box", f"tcp://{address}")
-        harness.qualify(images.sound, CHECKS).expect(0)
+        harness.qualify(images.working, CHECKS).expect(0)
     assert any(b"/containers/create" in request for request in requests)
 
 

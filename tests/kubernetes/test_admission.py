@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.targets.kubernetes.admission import NoGpuNode, NotAdmitted, admit, require_permissions
-from harness.targets.kubernetes.connection import ClusterError, connect
-from harness.targets.kubernetes.fitness import quantity
-from harness.targets.kubernetes.objects import on_node
+from harness.cluster.admission import NoGpuNode, NotAdmitted, admit, require_permissions
+from harness.cluster.connection import ClusterError, connect
+from harness.cluster.fitness import quantity
+from harness.cluster.objects import on_node
 from tests.support.cli import eventually
 from tests.support.cluster_fleet import TAINT, node, simulated
 
@@ -64,7 +64,7 @@ def test_nodes_that_cannot_be_listed_are_said_to_be_unchecked(cluster, namespace
         (node(capacity={GPU: "8"}, taints=["team"]), "has the taint team:NoSchedule", NotAdmitted),
     ],
 )
-def test_what_waiting_cannot_mend_is_refused_at_once(cluster, account, shape, said, kind):
+def test_what_waiting_cannot_fix_is_refused_at_once(cluster, account, shape, said, kind):
     with simulated(cluster, {"a": shape, "b": shape}) as pool:
         refused = refusal(account, pod(pool, gpus=2))
     assert type(refused) is kind

@@ -9,11 +9,11 @@ import time
 
 import pytest
 
-from harness.fleet.clean.record import Cleaned
-from harness.fleet.clean.run import clean
+from harness.clean.record import Cleaned
+from harness.clean.run import clean
+from harness.cluster.objects import metadata
 from harness.model.kubernetes import PodSettings
 from harness.targets.docker import lease
-from harness.targets.kubernetes.objects import metadata
 from tests.support.cli import eventually
 from tests.support.cluster_fleet import TAINT, Tiny, node, simulated
 

@@ -87,7 +87,7 @@ def logs(cluster, images):
             "version": 1,
             "name": "night",
             "gpu": "off",
-            "images": [cluster.push(images.sound)],
+            "images": [cluster.push(images.working)],
             "scenarios": ["s.yaml"],
             "targets": ["k8s:in-cluster"],
         }

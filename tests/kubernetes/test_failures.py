@@ -123,7 +123,7 @@ def hiccups(harness, namespace, image):
 
 @pytest.fixture(scope="module")
 def endings(module_harness, cluster, images):
-    image, module_harness.other_image = cluster.push(images.sound), cluster.push(images.base)
+    image, module_harness.other_image = cluster.push(images.working), cluster.push(images.base)
 
     def in_its_own_namespace(story):
         with cluster.namespace() as namespace:

@@ -4,10 +4,10 @@ import socket
 
 import pytest
 
-from harness.fleet.prewarm.pod import Pulled, Stuck, judge
-from harness.fleet.prewarm.record import Prewarmed
-from harness.fleet.prewarm.run import Pool, prewarm
 from harness.model.kubernetes import PodSettings
+from harness.prewarm.pod import Pulled, Stuck, judge
+from harness.prewarm.record import Prewarmed
+from harness.prewarm.run import Pool, prewarm
 from tests.support.cli import eventually
 from tests.support.cluster_fleet import TAINT, Kubelets, Tiny, node, pulled, simulated, waiting
 
@@ -259,7 +259,7 @@ def test_a_pod_that_cannot_be_set_up_fails_with_its_event_and_a_slow_pull_waits(
             )
         return [waiting(pod, "ContainerCreating"), *[pulled(pod)] * is_slow]
 
-    monkeypatch.setattr("harness.fleet.prewarm.pull._FIRST_LOOK_SECONDS", 0)
+    monkeypatch.setattr("harness.prewarm.pull._FIRST_LOOK_SECONDS", 0)
     with simulated(cluster, {"broken": node(), "slow": node()}) as pool, Kubelets(namespace, answer, 0.3):
         nodes, _ = warm(tiny.pinned, pool)
     assert (nodes["broken"].reason, nodes["slow"].status) == ("FailedCreatePodSandBox: no IP addresses", "warmed")

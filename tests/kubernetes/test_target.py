@@ -5,12 +5,12 @@ from functools import partial
 import pytest
 
 from tests.kubernetes.runs import Together, qualify
-from tests.qualification.test_broken_images import BUDGET, CHECKS
+from tests.run.test_broken_images import BUDGET, CHECKS
 from tests.support.images import CACHE, COPY_CACHE, COPY_METADATA, PROJECT
 
 # By name: the checks that must fail. Most are images that other tests have built too.
 FAILING = {
-    "sound": [],
+    "working": [],
     "no-lock": ["lock", "tree", "fresh", "sync"],
     "owned-by-root": ["pyproject", "lock"],
     "stale-lock": ["fresh"],
@@ -22,7 +22,7 @@ FAILING = {
 @pytest.fixture(scope="module")
 def runs(module_harness, cluster, module_namespace, images):
     built = {
-        "sound": images.sound,
+        "working": images.working,
         "no-lock": images.derive(f"RUN rm {PROJECT}/uv.lock"),
         "owned-by-root": images.warmed(final=f"{COPY_CACHE}\n{COPY_METADATA.replace('sky:sky', '0:0')}"),
         "stale-lock": images.derive(f"""RUN sed -i 's/"plain"/"plain>=2"/' {PROJECT}/pyproject.toml"""),
@@ -56,8 +56,8 @@ def test_image_gets_the_same_verdict_and_failing_checks_as_on_docker(runs, name)
 
 
 def test_report_names_the_digest_behind_the_tag_and_the_node(runs, cluster, module_namespace, images):
-    run = runs["sound", "pod"]
-    repository, _, digest = cluster.push(images.sound).partition("@")
+    run = runs["working", "pod"]
+    repository, _, digest = cluster.push(images.working).partition("@")
     subject, runner = run.report["subject"], run.report["runner"]
     assert (subject["repository"], subject["digest"], subject["manifest_digest"]) == (repository, digest, digest)
     assert (runner["target"], runner["node"], runner["namespace"]) == ("k8s:test", cluster.node, module_namespace.name)

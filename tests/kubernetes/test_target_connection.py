@@ -4,9 +4,9 @@ import itertools
 
 import pytest
 
-from harness.targets.kubernetes import connection, credentials
-from harness.targets.kubernetes.connection import ClusterError, connect
-from harness.targets.kubernetes.watching import watch
+from harness.cluster import connection, credentials
+from harness.cluster.connection import ClusterError, connect
+from harness.cluster.watching import watch
 
 
 @pytest.fixture

@@ -66,7 +66,7 @@ def as_configured(harness, namespace, images):
     }
     harness.write("docker/config.json", namespace.cluster.private_registry.docker_config())
     env = {"DOCKER_CONFIG": str(harness.folder / "docker")}
-    image = namespace.cluster.push(images.sound, private=True)
+    image = namespace.cluster.push(images.working, private=True)
     _, finish = start(harness, namespace, image, f"{commands(COMMANDS)}\n{HOLD}", top=CONTAINER, pod=pod, env=env)
     name = begun(namespace, lambda pod: len(pod["spec"]["containers"]) == 1)["metadata"]["name"]
     pods, log = namespace.pods(), namespace.cluster.request("GET", f"{namespace.path}/pods/{name}/log").text
@@ -85,7 +85,7 @@ def under_restricted_security(harness, namespace, images):
         - {{id: offline, kind: command, run: [python3, -c, "{ROUTE}"], exit: 1, stderr: unreachable}}
     """
     return qualify(
-        harness, namespace, namespace.cluster.push(images.sound), checks, pod={"securityContext": RESTRICTED}
+        harness, namespace, namespace.cluster.push(images.working), checks, pod={"securityContext": RESTRICTED}
     )
 
 
@@ -99,7 +99,7 @@ def with_entrypoint_and_network(harness, namespace, images):
 def with_what_no_pod_has(harness, namespace, images):
     top = "container: {devices: [/dev/fuse], mounts: [{volume: models, target: /models}]}"
     checks = "- {id: models, kind: file, path: /models}\n- {id: etc, kind: file, path: /etc}"
-    run = partial(qualify, harness, namespace, namespace.cluster.push(images.sound), checks, top=top)
+    run = partial(qualify, harness, namespace, namespace.cluster.push(images.working), checks, top=top)
     return run(), run("--only", "etc")
 
 
@@ -138,14 +138,14 @@ def with_a_user_and_a_mount_of_its_own(harness, namespace, images):
 def discovered_behind_a_closed_registry(harness, namespace, images):
     """Only the node has the registry's password."""
     cluster = namespace.cluster
-    cluster.push(images.sound)
-    image = f"{cluster.private_registry.address}/images:{cluster.tag(images.sound)}"
+    cluster.push(images.working)
+    image = f"{cluster.private_registry.address}/images:{cluster.tag(images.working)}"
     return qualify(harness, namespace, image, None, "--gpu", "off", pod={"pull_secrets": namespace.pull_secret()})
 
 
 @pytest.fixture(scope="module")
 def runs(module_harness, cluster, images):
-    cluster.push(images.sound)
+    cluster.push(images.working)
 
     def in_its_own_namespace(story):
         with cluster.namespace() as namespace:
@@ -235,5 +235,5 @@ def test_node_pins_a_tag_that_only_it_can_read(runs, cluster, images):
     run = runs[discovered_behind_a_closed_registry]
     assert run.failed == [], run.stdout
     assert any(check["kind"] == "uv-sync" and check["status"] == "passed" for check in run.report["checks"])
-    assert run.report["subject"]["id"] == cluster.push(images.sound).partition("@")[2]
+    assert run.report["subject"]["id"] == cluster.push(images.working).partition("@")[2]
     assert "the image's config is unknown" in notes(run)

@@ -44,7 +44,7 @@ def gpu_harness(module_harness):
 
 @pytest.fixture(scope="module")
 def two_gpus(cluster, images):
-    image = cluster.push(images.sound)
+    image = cluster.push(images.working)
     with cluster.gpus(2):
         yield image
 

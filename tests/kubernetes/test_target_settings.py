@@ -6,12 +6,12 @@ import sys
 
 import pytest
 
+from harness.cluster import connection, credentials, objects
 from harness.model.errors import HarnessError, InputError
-from harness.qualification import selection
-from harness.qualification.options import Options
-from harness.qualification.pod_settings import pod_settings
-from harness.qualification.request import scenario_for
-from harness.targets.kubernetes import connection, credentials, objects
+from harness.run import selection
+from harness.run.options import Options
+from harness.run.pod_settings import pod_settings
+from harness.run.request import scenario_for
 from tests.support.cluster_settings import kubeconfig
 from tests.support.registry import free_port
 from tests.support.sharing import ROOT

@@ -5,14 +5,15 @@ from types import SimpleNamespace
 import pytest
 import websocket
 
-from harness.fleet.prewarm.pod import Pulled, judge
+from harness.cluster import nodes
 from harness.model.container import Container
 from harness.model.errors import HarnessError, ImageFault
 from harness.model.kubernetes import PodSettings
+from harness.prewarm.pod import Pulled, judge
 from harness.targets.answers import Identity
-from harness.targets.kubernetes import accounts, differences, image, nodes, reasons, stream
-from harness.targets.kubernetes.blueprint import Blueprint
+from harness.targets.kubernetes import accounts, differences, image, reasons, stream
 from harness.targets.kubernetes.launcher import Launcher
+from harness.targets.kubernetes.pod_template import PodTemplate
 from harness.targets.kubernetes.probes import Probe
 
 INDEX, MANIFEST, OTHER = (f"sha256:{letter * 64}" for letter in "abc")
@@ -47,8 +48,8 @@ def test_another_digest_is_accepted_only_if_the_node_lists_it_for_the_same_image
 
 
 def test_pods_of_an_index_that_only_nodes_can_read_keep_to_one_architecture():
-    blueprint = Blueprint(image.unread(f"{REPOSITORY}@{INDEX}", ["arm64", "amd64"]), Container(), PodSettings())
-    assert blueprint.spec(["true"])["nodeSelector"] == {nodes.ARCHITECTURE: "arm64"}
+    template = PodTemplate(image.unread(f"{REPOSITORY}@{INDEX}", ["arm64", "amd64"]), Container(), PodSettings())
+    assert template.spec(["true"])["nodeSelector"] == {nodes.ARCHITECTURE: "arm64"}
 
 
 @pytest.mark.parametrize(("reason", "error"), [("Unknown", reasons.Disrupted), ("Error", reasons.NotAProgram)])

@@ -56,13 +56,13 @@ def build_stage(engine, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def sound(build_stage):
+def working(build_stage):
     """It stays, for benchmarks and for a look by hand."""
-    return build_stage("sound", "harness-large:sound")
+    return build_stage("working", "harness-large:working")
 
 
 @pytest.fixture(scope="module")
-def mismatched(build_stage, sound, images):
+def mismatched(build_stage, working, images):
     return build_stage("mismatched", images.name("large-mismatched"))
 
 
@@ -78,8 +78,8 @@ def of_kind(run, kind):
 
 
 @pytest.mark.parametrize("way", WAYS)
-def test_sound_image_is_qualified(harness, sound, way):
-    run = qualify(harness, sound, way).expect(0)
+def test_working_image_is_qualified(harness, working, way):
+    run = qualify(harness, working, way).expect(0)
     sync, stack = of_kind(run, "uv-sync")["facts"], of_kind(run, "gpu-stack")
     assert {"torch", "fused-ops", "nixl-cu12"} <= set(sync["installed"])
     assert sync["built"] == []

@@ -3,7 +3,7 @@ import re
 import typing
 
 from harness import CheckResult, Problem
-from harness.checks.gpu_stack.violation import Rule
+from harness.checks.gpu.stack.violation import Rule
 from harness.model.codes import codes
 from tests.support.codes_page import page
 from tests.support.sharing import ROOT

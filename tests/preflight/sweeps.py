@@ -1,4 +1,4 @@
-"""A small sound tree and its points, for tests to break in one way."""
+"""A small working tree and its points, for tests to break in one way."""
 
 import json
 
@@ -23,7 +23,7 @@ clusters:
 
 
 def recipe(engine="sglang", args=None, env=None, role=None, **top):
-    sound = {
+    working = {
         "engine": engine,
         "model": {"path": "hf:lab/model", "container": IMAGE, "precision": "fp8"},
         "roles": {"agg": {"nodes": 1, "workers": 1, "gpus": 4, "args": {"tensor-parallel-size": 4}}},
@@ -33,15 +33,15 @@ def recipe(engine="sglang", args=None, env=None, role=None, **top):
         },
     }  # fmt: skip
     changes = {"roles": {"agg": {"args": args or {}, **(role or {})}}, "benchmark": {"env": env or {}}}
-    return merge(merge(sound, changes), top)
+    return merge(merge(working, changes), top)
 
 
 def single(selector="", **changes):
-    sound = {
+    working = {
         "srt-recipe": f"{SINGLE_NODE}/r.yaml{selector}", "image": IMAGE, "framework": "sglang", "model": "lab/model",
         "precision": "fp8", "tp": 4, "ep": 1, "conc": 8, "spec-decoding": "none", "isl": 512, "osl": 64,
     }  # fmt: skip
-    return merge(sound, {name.replace("_", "-"): value for name, value in changes.items()})
+    return merge(working, {name.replace("_", "-"): value for name, value in changes.items()})
 
 
 def multi(*settings, **changes):

@@ -24,7 +24,7 @@ def run(harness, sweep):
     return run
 
 
-def test_sound_matrix_passes_through_byte_for_byte(run, sweep):
+def test_working_matrix_passes_through_byte_for_byte(run, sweep):
     sweep.recipe(recipe())
     matrix = (
         b"\xef\xbb\xbf " + json.dumps([single(), multi(), "é"], indent=3, ensure_ascii=False).encode() + b"\r\n\r\n"

@@ -15,12 +15,12 @@ UNPINNED = {"id": None, "digest": None}
 
 
 def report(**changes):
-    sound = {
+    working = {
         "schema": 1, "gate": "qualify", "verdict": "qualified", "started_at": "2026-01-02T00:00:00Z", "seconds": 1,
         "subject": {"reference": IMAGE, "id": "sha256:1", "repository": REPOSITORY, "digest": DIGEST},
         "scenario": {"name": "server"}, "runner": {"target": "docker"}, "checks": [check("sync")],
     }  # fmt: skip
-    return merge(sound, changes)
+    return merge(working, changes)
 
 
 def doubts(sweep, image, *reports):

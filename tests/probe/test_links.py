@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from harness.probe import links
+from harness.probe.uv import links
 
 SITE = "lib/python3.11/site-packages"
 FILES = {"pkg/a.py": 100, "pkg/b.py": 2000, "pkg/sub/c.so": 30000, "pkg-1.0.dist-info/METADATA": 4}
@@ -44,7 +44,7 @@ def test_links_into_another_cache_do_not_count(tmp_path, place):
 
 
 @pytest.mark.parametrize("lost", ["a.py", "b.py"])
-def test_one_dangling_link_is_found_among_sound_ones(tmp_path, lost):
+def test_one_dangling_link_is_found_among_working_ones(tmp_path, lost):
     install(tmp_path, os.symlink)
     (tmp_path / "cache/archive-v0/x/pkg" / lost).unlink()
     assert relate(tmp_path) == {"symlinked": (3, 32104 - FILES[f"pkg/{lost}"]), "dangling": (1, 0)}

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from pathspec import GitIgnoreSpec
 
 import harness.probe
-from harness.probe import globs, wire
+from harness.probe import wire
+from harness.probe.files import globs
 
 _TEXT = st.text(st.characters(exclude_categories=["Cs"]))
 _JSON = st.recursive(
@@ -38,7 +39,7 @@ def test_forbid_matches_as_gitignore_does(names, parts):
     assert ours == GitIgnoreSpec.from_lines([pattern]).match_file("/".join(names))
 
 
-@pytest.mark.parametrize("path", sorted(Path(harness.probe.__file__).parent.glob("*.py")), ids=lambda path: path.name)
+@pytest.mark.parametrize("path", sorted(Path(harness.probe.__file__).parent.rglob("*.py")), ids=lambda path: path.name)
 def test_probe_is_python_38_and_imports_only_the_standard_library(path):
     nodes = list(ast.walk(ast.parse(path.read_text(), feature_version=(3, 8))))
     names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.probe import census, records
+from harness.probe.uv import file_list, records
 
 PATHS = st.text(st.characters(exclude_characters="\r\n\0", exclude_categories=["Cs"]), min_size=1)
 DIGEST = hashlib.sha256(b"body").digest()
@@ -44,7 +44,7 @@ def test_what_build_tools_really_write_is_not_damage(tmp_path, line, faults):
     (info / "METADATA").touch()
     (tmp_path / "lib64").symlink_to("lib")
     (info / "RECORD").write_text(f"a-1.dist-info/METADATA,,0\n{line}\n")
-    found = records.verify(str(tmp_path), census.take(str(tmp_path)), True, ())
+    found = records.verify(str(tmp_path), file_list.take(str(tmp_path)), True, ())
     assert [file["fault"] for wheel in found["damaged"] for file in wheel["sample"]] == faults
 
 
@@ -62,5 +62,5 @@ def test_symlinked_wheels_that_ship_the_same_paths_may_each_win_one(tmp_path, na
             lines.append(f"shared/{name},sha256={hashlib.sha256(body).hexdigest()},{len(body)}")
         (info / "RECORD").write_text("\n".join(lines))
         (site / "shared" / wins).symlink_to(cached / wins)
-    found = records.verify(str(tmp_path / "venv"), census.take(str(tmp_path / "venv")), True, ())
+    found = records.verify(str(tmp_path / "venv"), file_list.take(str(tmp_path / "venv")), True, ())
     assert (found["damaged"], found["contested"]) == ([], ["a and b"])

@@ -8,7 +8,7 @@ from harness.release.promotion import promote
 from tests.support.evidence import edited
 from tests.support.oci import DOCKER, Pushed
 
-CHECKS = "- {id: marker, kind: file, path: /marker, contains: sound}"
+CHECKS = "- {id: marker, kind: file, path: /marker, contains: working}"
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +35,7 @@ def push(images):
 
 def test_local_image_is_signed_exported_by_id_and_pulled_back(harness, images, built, desk, target, production):
     name = images.name("local:1")
-    images.client.api.tag(built("sound"), name)
+    images.client.api.tag(built("working"), name)
     run = harness.qualify(name, CHECKS, "--sign-key", desk.key("ci"), "--gpu", "off").expect(0)
     images.client.api.tag(built("broken"), name)
     subject, policy = run.report["subject"], "scope: cpu-only\nscenarios: {name: test, sha256: %s}\nkeys: ci.pub"
@@ -76,7 +76,7 @@ def test_local_image_is_signed_exported_by_id_and_pulled_back(harness, images, b
 def test_pulled_index_ships_although_its_tag_now_names_a_broken_image(
     harness, images, built, push, desk, source, target
 ):
-    digest = push(built("sound too"), f"{source.name}:amd64")
+    digest = push(built("working too"), f"{source.name}:amd64")
     raw = source.call("GET", f"manifests/{digest}").content
     child = Pushed(
         source.name,

@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness.fleet.history.comparison import Sides
-from harness.fleet.history.observation import Series
-from harness.fleet.history.records import open_record
-from harness.fleet.history.slowness import Sensitivity
-from harness.fleet.history.store import History
+from harness.history.comparison import Sides
+from harness.history.observation import Series
+from harness.history.records import open_record
+from harness.history.slowness import Sensitivity
+from harness.history.store import History
 from harness.model.errors import InputError
 from harness.model.night import Job, Night
 from harness.report import diff_text

@@ -1,7 +1,7 @@
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from harness.checks.file import FileCheck
+from harness.checks.files.file import FileCheck
 from harness.report.text import printable
 from harness.scenario.load import load_scenario
 from harness.scenario.writing import Part, write

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from harness.fleet.clean.record import Cleaned
-from harness.fleet.prewarm.record import Prewarmed
+from harness.clean.record import Cleaned
+from harness.prewarm.record import Prewarmed
 from tests.stored.test_stored_data import HERE, holds
 
 

@@ -5,12 +5,12 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from harness.fleet.history.observation import Series
-from harness.fleet.history.records import open_record
-from harness.fleet.history.slowness import Sensitivity
-from harness.fleet.history.store import Filter, History
-from harness.fleet.nightly import summary
-from harness.fleet.nightly.load import load_plan
+from harness.history.observation import Series
+from harness.history.records import open_record
+from harness.history.slowness import Sensitivity
+from harness.history.store import Filter, History
+from harness.nightly import summary
+from harness.nightly.load import load_plan
 from tests.stored.test_stored_data import holds
 
 HERE = Path(__file__).parent

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from harness.lint.results import results
 from harness.model.secrets import Secrets
 from harness.scenario.load import load_scenario
-from harness.source.lint import results
 
 _HEAD = "FROM debian:12 AS s0\nCOPY . /opt/app/\nWORKDIR /opt/app\n"
 _CHECKS = """

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.probe.device_hip import SOURCE
+from harness.probe.gpu.hip import SOURCE
 from tests.support.hardware import nvidia_uuid
 from tests.support.sharing import alone
 from tests.support.wheels import compile_c

@@ -1,4 +1,4 @@
-"""Real images, each a few Dockerfile lines on top of a sound one."""
+"""Real images, each a few Dockerfile lines on top of a working one."""
 
 import hashlib
 import io
@@ -132,7 +132,7 @@ class Images:
         lines = dedent(lines)
         if "RUN" in lines:
             lines = f"USER root\n{lines}" + ("" if "\nUSER " in f"\n{lines}" else "\nUSER sky")
-        return self.build(f"FROM {parent or self.sound}\n{lines}", files)
+        return self.build(f"FROM {parent or self.working}\n{lines}", files)
 
     @cached_property
     def base(self):
@@ -175,7 +175,7 @@ class Images:
         return self.build(stages, {f"project/{path}": content for path, content in project.items()})
 
     @cached_property
-    def sound(self):
+    def working(self):
         return self.warmed()
 
     @cached_property

@@ -1,4 +1,4 @@
-"""One image with several venvs of native packages, each of which is sound, or breaks in exactly one way."""
+"""One image with several venvs of native packages, each of which is working, or breaks in exactly one way."""
 
 import os
 import platform
@@ -51,7 +51,7 @@ def for_newer_glibc():
     return _calling({}, "-target", f"{platform.machine()}-linux-gnu.2.38", "-fno-builtin", function="strlcpy")
 
 
-def _sound():
+def _working():
     cublas = shared_object(soname="libcublas.so.12")
     return [
         wheel("nvidia-cublas", {f"{CUDA_LIB}/libcublas.so.12": cublas}),
@@ -124,7 +124,7 @@ def _kernels():
 def build(images):
     """Each venv is /opt/NAME, and is made of symlinks into the cache."""
     venvs = {
-        "sound": _sound(),
+        "working": _working(),
         "doubtful": _doubtful(),
         "broken": _broken(),
         "kernels": _kernels(),

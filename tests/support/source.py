@@ -2,9 +2,9 @@
 
 from textwrap import dedent
 
+from harness.lint.results import results
 from harness.model.secrets import Secrets
 from harness.scenario.load import load_scenario
-from harness.source.lint import results
 from tests.support.cli import Run
 from tests.support.images import CACHE, COPY_CACHE, COPY_METADATA, PROJECT, PYPROJECT, WARM
 

@@ -8,6 +8,8 @@ from unittest import mock
 
 import pytest
 
+from harness.cluster import nodes
+from harness.cluster.connection import connect
 from harness.image.engine import Engine
 from harness.image.pin import pin
 from harness.model.container import Container
@@ -15,8 +17,6 @@ from harness.model.errors import HarnessError
 from harness.model.kubernetes import PodSettings
 from harness.targets.docker.target import DockerTarget
 from harness.targets.kubernetes import image as pod_image
-from harness.targets.kubernetes import nodes
-from harness.targets.kubernetes.connection import connect
 from harness.targets.kubernetes.target import GpuWish, KubernetesTarget
 from harness.targets.local import LocalTarget
 from harness.targets.protocol import Purpose
@@ -34,14 +34,14 @@ def local(request):
 @contextmanager
 def docker(request):
     images, engine, run_id = request.getfixturevalue("images"), Engine(), secrets.token_hex(6)
-    pinned = pin(engine, images.sound, engine.inspect_image(images.sound))
+    pinned = pin(engine, images.working, engine.inspect_image(images.working))
     yield DockerTarget(engine, pinned, CONTAINER, run_id), lambda: images.leftovers(run_id)
 
 
 @contextmanager
 def kubernetes(request):
     node = request.getfixturevalue("cluster")
-    reference, settings = node.push(request.getfixturevalue("images").sound), PodSettings()
+    reference, settings = node.push(request.getfixturevalue("images").working), PodSettings()
     with node.namespace() as namespace:
         with mock.patch.dict(os.environ, namespace.env):
             connection = connect("test")

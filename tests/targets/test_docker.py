@@ -73,7 +73,7 @@ def test_probe_leaves_no_trace_and_survives_its_commands(harness, images):
 
 def test_tag_that_moves_during_the_run_changes_nothing(harness, images):
     tag = images.name("moving")
-    images.client.api.tag(images.sound, tag)
+    images.client.api.tag(images.working, tag)
     (work := harness.folder / "work").mkdir()
     work.chmod(0o777)
     checks = f"""
@@ -85,7 +85,7 @@ def test_tag_that_moves_during_the_run_changes_nothing(harness, images):
     eventually((work / "waiting").exists)
     images.client.api.tag(images.base, tag)
     (work / "go").touch()
-    assert harness.finish(process).expect(0).report["subject"]["id"] == images.client.images.get(images.sound).id
+    assert harness.finish(process).expect(0).report["subject"]["id"] == images.client.images.get(images.working).id
 
 
 def test_python_that_only_root_can_start_still_runs_checks_as_the_user(harness, images):
@@ -144,4 +144,4 @@ def test_probe_runs_on_the_oldest_python(harness, images, tmp_path):
         - {{kind: imports, venv_from: sync}}
         - {{kind: imports, modules: ssl}}
     """
-    harness.qualify(images.sound, checks, top=top).expect(0)
+    harness.qualify(images.working, checks, top=top).expect(0)

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.podman
 @pytest.fixture(scope="module")
 def podman(images, tmp_path_factory):
     with running_podman(folder := tmp_path_factory.mktemp("podman")) as client:
-        client.images.load(images.client.api.get_image(images.sound))
+        client.images.load(images.client.api.get_image(images.working))
         client.folder = folder
         yield client
 
@@ -33,7 +33,7 @@ def harness(podman, tmp_path):
 
 
 def test_podman_is_found_and_an_image_is_qualified_by_discovery(harness, images):
-    run = harness.qualify(images.sound).expect(0)
+    run = harness.qualify(images.working).expect(0)
     assert [run.statuses[name] for name in ("lock", "sync", "imports")] == ["passed"] * 3
     assert run.report["runner"]["engine"].startswith("Podman ")
 
@@ -50,7 +50,7 @@ def test_faults_are_told_apart_and_volumes_are_removed(harness, podman, images):
     mounts.append({"source": "work", "target": "/work"})
     harness.write("work/.keep", "").parent.chmod(0o777)
     scenario = harness.scenario(checks, f"container: {json.dumps({'mounts': mounts})}")
-    process = harness.start("qualify", "--image", images.sound, "--scenario", scenario)
+    process = harness.start("qualify", "--image", images.working, "--scenario", scenario)
     eventually(lambda: (harness.folder / "work/started").exists() or process.poll() is not None)
     for container in podman.api.containers():
         podman.api.kill(container["Id"])
@@ -66,7 +66,7 @@ def test_faults_are_told_apart_and_volumes_are_removed(harness, podman, images):
 
 
 def test_image_built_without_python_shows_true_owners_and_links(harness, images):
-    harness.write("image/Dockerfile", f"FROM {images.sound}\nUSER root\nRUN rm /usr/bin/python3*\nUSER sky")
+    harness.write("image/Dockerfile", f"FROM {images.working}\nUSER root\nRUN rm /usr/bin/python3*\nUSER sky")
     checks = """
         - {id: owner, kind: file, path: /etc/passwd, owner: sky}
         - {id: link, kind: file, path: /bin/sh, type: symlink}

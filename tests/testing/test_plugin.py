@@ -35,7 +35,7 @@ def test_plugin_does_nothing_unless_asked(user):
 def test_scenario_gives_settings_venv_and_one_container_to_all_workers(user, images):
     scenario = user.scenario(
         f"- {{id: cuda, kind: uv-sync, project: {PROJECT}, extras: [cuda]}}",
-        f"image: {images.sound}\nvars: {{STAGE: unset}}\ncontainer: {{env: {{STAGE: '${{STAGE}}'}}}}",
+        f"image: {images.working}\nvars: {{STAGE: unset}}\ncontainer: {{env: {{STAGE: '${{STAGE}}'}}}}",
     )
     user.write(
         "test_image.py",
@@ -104,7 +104,7 @@ def test_suite_that_starts_its_own_container_is_given_ours(user, images):
             assert any(not host.file(f"/proc/{pid}").exists for _ in range(1000))
         """,
     )
-    run = user.run(f"--harness-image={images.sound}").expect(0)
+    run = user.run(f"--harness-image={images.working}").expect(0)
     assert "the `host` fixture in conftest.py was replaced" in run.stdout
 
 
@@ -156,7 +156,7 @@ def test_nothing_is_left_however_it_ends(user, images, engine, ending):
         def test_next(host): ...
         """,
     )
-    process = user.start(f"--harness-image={images.sound}")
+    process = user.start(f"--harness-image={images.working}")
     eventually((user.folder / "running").exists)
     name, address = json.loads((user.folder / "running").read_text())
     container = engine.containers.get(name)

@@ -84,7 +84,7 @@ def test_suite_reaches_the_runs_pod(harness, images, cluster, namespace):  # noq
         """,
     )
     checks = "- {id: suite, kind: pytest, path: test_pod.py}"
-    run = harness.qualify(cluster.push(images.sound), checks, "--target=k8s:test", env=namespace.env).expect(2)
+    run = harness.qualify(cluster.push(images.working), checks, "--target=k8s:test", env=namespace.env).expect(2)
     assert rows(run, "suite") == {"test_pod.py::test_root": "error", "test_pod.py::test_state": "passed"}
     assert "runs nothing as anyone but uid 1000" in run.says("suite::test_pod.py::test_root")
     assert namespace.pods() == []
@@ -108,7 +108,7 @@ def troubled(module_harness):
     for name, text in SUITES.items():
         module_harness.write(f"{name}/test_it.py", text)
         checks += f"- {{id: {name}, kind: pytest, path: {name}, allow_skips: {name == 'allowed'}}}\n"
-    module_harness.write("broken/test_sound.py", PASSES)
+    module_harness.write("broken/test_working.py", PASSES)
     module_harness.write("conftest/conftest.py", "def (")
     module_harness.write("pytest.ini", "[pytest]\naddopts = -p no:hypothesispytest -p no:xdist")
     return module_harness.local(checks + "- {id: conftest, kind: pytest, path: conftest}").expect(2)

@@ -12,16 +12,16 @@ class Membership(Record):
 
 @dataclass(frozen=True)
 class Groups(Query[Membership]):
-    operation, returns = "account.describe", Membership
+    operation, returns = "process.account.describe", Membership
 
 
 @dataclass(frozen=True)
 class Unwritable(Query[tuple[str, ...]]):
-    operation, returns = "account.unwritable", tuple[str, ...]
+    operation, returns = "process.account.unwritable", tuple[str, ...]
     folders: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Capacity(Query[int | None]):
-    operation, returns = "account.capacity", int | None
+    operation, returns = "process.account.capacity", int | None
     folder: str

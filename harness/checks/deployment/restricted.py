@@ -10,10 +10,10 @@ from pydantic import AfterValidator, Field, model_validator
 
 from harness.checks.base import Context, Outcome, failed, finding_of, warned
 from harness.checks.code import CodeCheck
-from harness.checks.command import CommandCheck
 from harness.checks.deployment.caches import Cache, unwritable
 from harness.checks.deployment.user import GIVE_A_NAME
-from harness.checks.imports.check import ImportsCheck, Modules
+from harness.checks.python.imports.check import ImportsCheck, Modules
+from harness.checks.workload.command import CommandCheck
 from harness.model.errors import ImageFault
 from harness.model.report import Finding, Status
 from harness.model.spec import ImagePath, Many, Text

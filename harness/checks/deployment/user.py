@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import ClassVar
 
 from harness.checks.base import Check, Context, Outcome, judged
-from harness.checks.config import same_account
 from harness.checks.deployment import caches
 from harness.checks.deployment.queries import Unwritable
+from harness.checks.workload.config import same_account
 from harness.model.errors import HarnessError
 from harness.model.report import Finding
 from harness.model.spec import ImagePath, Many

@@ -1,1 +1,1 @@
-"""`gpu`: proves that the image computes on each device."""
+"""`gpu`, `gpu-arch` and `gpu-stack`: whether the image can compute on a GPU, and does."""

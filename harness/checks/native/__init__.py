@@ -1,1 +1,1 @@
-"""What the checks of native files share: reading them in batches, and the process that would load them."""
+"""`elf`, and what it shares with `gpu-arch`: reading native files, and the process that would load them."""

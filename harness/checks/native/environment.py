@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from harness.binaries.loader import Binary
-from harness.checks import libraries
+from harness.checks.native import libraries
 from harness.checks.native.files import module_of
 from harness.checks.native.process import Process
 from harness.checks.native.queries import Inventory, Package

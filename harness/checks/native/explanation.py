@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 
 from harness.binaries.loader import Binary, Fault
-from harness.checks import libraries
+from harness.checks.native import libraries
 from harness.checks.native.environment import Environment
 from harness.model.report import Finding
 from harness.model.units import listing
@@ -58,7 +58,7 @@ def explain(found: Environment, fault: Fault) -> Finding:
         says, expected = f"is built for {binary.elf.machine}, but Python here is {machine}", f"a library for {machine}"
         fix = "build or install it for the image's platform: look for a --platform or --python-platform that differs"
     else:
-        says, expected, fix = binary.damage or "is not a shared library", "a whole library", _mend(binary)
+        says, expected, fix = binary.damage or "is not a shared library", "a whole library", _fix(binary)
     return Finding(
         code=_CODES[fault.kind],
         subject=found.library(fault.chain[-1]).owner,
@@ -69,7 +69,7 @@ def explain(found: Environment, fault: Fault) -> Finding:
     )
 
 
-def _mend(binary: Binary) -> str:
+def _fix(binary: Binary) -> str:
     if binary.opens:
         return "the file is damaged: warm the cache anew, or copy the file again"
     if binary.real != binary.path and "dangling" in str(binary.damage):
@@ -86,7 +86,7 @@ def _whereabouts(found: Environment, fault: Fault) -> tuple[str, str]:
         return "is missing", provider or f"install {name} in the final stage, or put its folder on `library_path`"
     library = found.library(other)
     if other.elf is None:
-        return f"is missing: {library.shown} {other.damage}", _mend(other)
+        return f"is missing: {library.shown} {other.damage}", _fix(other)
     if other.elf.machine != machine:
         return f"is missing: {library.shown} is for {other.elf.machine}", provider or f"install it for {machine}"
     folder = posixpath.dirname(library.shown)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from enum import IntEnum
 from functools import cached_property
 
-from harness.checks import libraries
+from harness.checks.native import libraries
 from harness.checks.native.environment import Environment, Library
 from harness.checks.native.queries import Habits, HabitsOf, Package
 from harness.checks.native.resolution import Resolved, resolve

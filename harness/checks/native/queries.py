@@ -37,19 +37,19 @@ class Habits(Record):
 
 @dataclass(frozen=True)
 class Inventory(Query[Inventoried]):
-    operation, returns = "native_files.inventory", Inventoried
+    operation, returns = "native.inventory.inventory", Inventoried
     sites: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Matching(Query[tuple[str, ...]]):
-    operation, returns = "native_files.matching", tuple[str, ...]
+    operation, returns = "native.inventory.matching", tuple[str, ...]
     pattern: str
 
 
 @dataclass(frozen=True)
 class HabitsOf(Query[Habits]):
-    operation, returns = "native_files.habits", Habits
+    operation, returns = "native.inventory.habits", Habits
     site: str
     tops: tuple[str, ...]
     words: tuple[str, ...]
@@ -57,7 +57,7 @@ class HabitsOf(Query[Habits]):
 
 @dataclass(frozen=True)
 class Look(Query[tuple[Place | None, ...]]):
-    operation, returns = "ranges.look", tuple[Place | None, ...]
+    operation, returns = "native.ranges.look", tuple[Place | None, ...]
     paths: tuple[str, ...]
 
     def parse(self, value: object) -> tuple[Place | None, ...]:
@@ -66,7 +66,7 @@ class Look(Query[tuple[Place | None, ...]]):
 
 @dataclass(frozen=True)
 class Ranges(Query[tuple[bytes, ...]]):
-    operation, returns = "ranges.read", tuple[Base64Bytes, ...]
+    operation, returns = "native.ranges.read", tuple[Base64Bytes, ...]
     ranges: tuple[tuple[str, int, int], ...]  # path, offset, size
 
     def parse(self, value: object) -> tuple[bytes, ...]:

@@ -1,4 +1,4 @@
-"""The keys that say which libraries a check is about, and which of them must be sound."""
+"""The keys that say which libraries a check is about, and which of them must load."""
 
 import posixpath
 from collections.abc import Iterator
@@ -6,18 +6,17 @@ from dataclasses import dataclass
 
 from packaging.utils import canonicalize_name
 
-from harness.checks import libraries
 from harness.checks.base import Outcome
 from harness.checks.code import CodeCheck, Runtime
-from harness.checks.installed import INSTALLERS
-from harness.checks.native import environment, process
+from harness.checks.native import environment, libraries, process
 from harness.checks.native.environment import Environment, Library
 from harness.checks.native.files import NativeFiles
 from harness.checks.native.queries import Matching
+from harness.checks.python.installed import INSTALLERS
 from harness.model.errors import ImageFault, did_you_mean
 from harness.model.report import Status
 from harness.model.spec import Many, Text
-from harness.probe import globs
+from harness.probe.files import globs
 from harness.targets.channel import Unanswered
 
 
@@ -92,7 +91,7 @@ def _of_package(found: Environment, name: str) -> list[Library]:
         raise ImageFault(
             f"{name} has no native library", f"native libraries in {name}", fix, code="elf.no-library", subject=name
         )
-    fix = f"lock it, or mend `packages`, which takes the names of distributions; {near}"
+    fix = f"lock it, or fix `packages`, which takes the names of distributions; {near}"
     raise ImageFault(
         f"{name} is not installed for {found.process.interpreter.executable}",
         f"{name} installed",
@@ -124,7 +123,7 @@ def _at_path(found: Environment, pattern: str) -> Iterator[Library]:
             found.process.warm(binaries)
             yield from map(found.library, binaries)
             return
-    fix = "ship the library, or mend the path: it is absolute, or relative to site-packages or the venv"
+    fix = "ship the library, or fix the path: it is absolute, or relative to site-packages or the venv"
     raise ImageFault(
         f"`paths` {pattern} matches no native file", "at least one library", fix, code="elf.no-library", subject=pattern
     )

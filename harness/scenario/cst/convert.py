@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 from unicodedata import normalize
 
+from harness.checks.files.negative_globs import escaped
 from harness.checks.kinds import kind_named
-from harness.checks.negative_globs import escaped
 from harness.documents.document import KeyPath
 from harness.model.errors import InputError
 from harness.model.units import listing

@@ -17,7 +17,7 @@ from harness.model.interrupts import uninterrupted
 from harness.probe.output import Output as KeptOutput
 from harness.targets.answers import Output, Ran
 from harness.targets.docker import podman, reaper
-from harness.targets.docker.head_start import HeadStart
+from harness.targets.docker.early_start import EarlyStart
 from harness.targets.docker.settings import Settings
 from harness.targets.docker.stream import Stream
 from harness.targets.launch import RUN_LABEL, probe_command
@@ -34,15 +34,15 @@ class NotAProgram(Exception):
 
 
 class Containers:
-    def __init__(self, engine: Engine, run_id: str, head_start: HeadStart | None = None) -> None:
+    def __init__(self, engine: Engine, run_id: str, early_start: EarlyStart | None = None) -> None:
         self.engine = engine
         self._run_id = run_id
         self._numbers = itertools.count(1)
         self._remover = ThreadPoolExecutor(4)
         self._removals: dict[str, Future[None] | None] = {}
         self._reaper = reaper.Reaper(run_id)
-        self._head_start = head_start
-        self._root_probes: dict[str, Stream] = {}  # that the head start has already started
+        self._early_start = early_start
+        self._root_probes: dict[str, Stream] = {}  # that the early start has already started
 
     def create(self, settings: Settings, argv: Sequence[str], user: str | None = None) -> str:
         def attempt() -> str:
@@ -71,8 +71,8 @@ class Containers:
                 raise
             return name, stream
 
-        head_start, self._head_start = self._head_start, None
-        if head_start and (booted := head_start.take(settings.request(argv, user))):
+        early_start, self._early_start = self._early_start, None
+        if early_start and (booted := early_start.take(settings.request(argv, user))):
             self._removals[booted.name] = None
             if booted.as_root:
                 self._root_probes[booted.name] = Stream(booted.as_root)
@@ -185,7 +185,7 @@ def _raise_known(cause: str, settings: Settings) -> None:
             subject=str(settings.user),
         )
     if _NO_PASSTHROUGH.search(cause):
-        fix = "install the NVIDIA Container Toolkit and restart Docker, or mend the device; or use --gpu off"
+        fix = "install the NVIDIA Container Toolkit and restart Docker, or fix the device; or use --gpu off"
         raise HarnessError("the engine cannot pass a device of this runner through", fix, cause)
     if program := _NOT_A_PROGRAM.search(cause):
         raise NotAProgram(program[1] or program[0])

@@ -4,7 +4,7 @@ import re
 import stat
 import time
 
-from harness.probe import globs
+from harness.probe.files import globs
 from harness.targets.docker.containers import Containers
 from harness.targets.docker.podman import files_of
 from harness.targets.docker.settings import Settings

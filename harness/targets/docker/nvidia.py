@@ -78,7 +78,7 @@ def blame_the_image(refusal: str, driver: str | None) -> None:
         raise ImageFault(
             "NVIDIA's container toolkit cannot read the image's NVIDIA variables",
             "a valid NVIDIA_REQUIRE_* and NVIDIA_DRIVER_CAPABILITIES",
-            "mend them in the final stage, like cuda>=12.4 and compute,utility",
+            "fix them in the final stage, like cuda>=12.4 and compute,utility",
             refusal,
             code="boot.nvidia-variables",
             subject="NVIDIA_REQUIRE_CUDA",

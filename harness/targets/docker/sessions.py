@@ -7,7 +7,8 @@ from json import loads
 from typing import Any
 
 from harness.model.errors import HarnessError, ImageFault
-from harness.probe import credentials, files, server, trees, wire
+from harness.probe import server, wire
+from harness.probe.files import credentials, paths, trees
 from harness.targets.answers import Identity
 from harness.targets.channel import Channel, ChannelLost, Reply, reply_to
 from harness.targets.docker.containers import Containers
@@ -19,12 +20,12 @@ from harness.targets.queries import Become, Query, Run
 
 BOOT_SECONDS = 60
 FROM_ARCHIVE: dict[str, Callable[..., object]] = {
-    "files.entries": files.entries,
-    "files.read": files.read,
-    "files.account": files.account,
-    "files.locate": files.locate,
-    "credentials.gather": credentials.gather,
-    "trees.summarise": trees.summarise,
+    "files.paths.entries": paths.entries,
+    "files.paths.read": paths.read,
+    "files.paths.account": paths.account,
+    "files.paths.locate": paths.locate,
+    "files.credentials.gather": credentials.gather,
+    "files.trees.summarise": trees.summarise,
 }
 
 

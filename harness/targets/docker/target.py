@@ -11,12 +11,12 @@ from harness.model.container import Container, Mount
 from harness.model.errors import HarnessError, ImageFault, OutOfDisk, OutOfMemory, WrongPlatform
 from harness.model.image import ImageConfig
 from harness.model.units import last_lines
-from harness.probe import hardware
+from harness.probe.gpu import hardware
 from harness.targets.answers import Vendor
 from harness.targets.channel import ChannelLost
 from harness.targets.docker import interpreters, nvidia
 from harness.targets.docker.containers import Containers, NotAProgram
-from harness.targets.docker.head_start import HeadStart
+from harness.targets.docker.early_start import EarlyStart
 from harness.targets.docker.sessions import ArchiveSession, ProbeSession
 from harness.targets.docker.settings import Settings
 from harness.targets.protocol import HOST_ROOT_VARIABLE as HOST_ROOT_VARIABLE
@@ -31,7 +31,7 @@ class DockerTarget:
     search_roots: tuple[str, ...] = ("/",)
 
     def __init__(
-        self, engine: Engine, image: Pinned, container: Container, run_id: str, head_start: HeadStart | None = None
+        self, engine: Engine, image: Pinned, container: Container, run_id: str, early_start: EarlyStart | None = None
     ) -> None:
         self.config: ImageConfig | None = image.config
         self.has_mounts = bool(container.mounts)
@@ -43,7 +43,7 @@ class DockerTarget:
         self._engine = engine
         self._host_root = os.environ.get(HOST_ROOT_VARIABLE, "").rstrip("/")
         self._plain = Settings(image, container, run_id, client="podman" if engine.is_podman else "docker")
-        self._containers = Containers(engine, run_id, head_start)
+        self._containers = Containers(engine, run_id, early_start)
         self._with_gpus: Settings | None = None
         self._python: tuple[str, bool] | ImageFault | None = None  # its path, and whether only root can start it
 

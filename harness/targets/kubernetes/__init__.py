@@ -1,1 +1,1 @@
-"""Kubernetes: the connection to a cluster, and the target that runs a scenario in its pods."""
+"""The target that runs a scenario in the pods of a cluster."""

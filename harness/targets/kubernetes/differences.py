@@ -10,7 +10,7 @@ from pathlib import Path
 from harness.model.container import Container
 from harness.model.errors import InputError
 from harness.model.kubernetes import PodSettings
-from harness.targets.kubernetes.blueprint import VISIBLE_DEVICES
+from harness.targets.kubernetes.pod_template import VISIBLE_DEVICES
 
 Copied = tuple[str, int, bytes | str | None]  # a path, its mode, and a file's bytes, a link's target or None
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from harness.model.errors import HarnessError
 from harness.model.report import Gpu
-from harness.probe import hardware
+from harness.probe.gpu import hardware
 from harness.targets import devices
 from harness.targets.kubernetes.probes import Probe
 from harness.targets.protocol import HOST_ROOT_VARIABLE

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+from harness.cluster.connection import Object
 from harness.model.errors import HarnessError
 from harness.model.image import ImageConfig
 from harness.model.report import Subject
@@ -15,7 +16,6 @@ from harness.registry.connection import Settings
 from harness.registry.errors import RegistryError
 from harness.registry.manifest import Descriptor
 from harness.registry.reference import parse_reference
-from harness.targets.kubernetes.connection import Object
 
 
 @dataclass(frozen=True)

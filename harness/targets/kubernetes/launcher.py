@@ -5,11 +5,12 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 
+from harness.cluster import nodes
+from harness.cluster.connection import ClusterError
 from harness.model.errors import HarnessError
-from harness.targets.kubernetes import nodes, reasons
-from harness.targets.kubernetes.blueprint import MAIN, ROOT, Blueprint, keeper_command
-from harness.targets.kubernetes.connection import ClusterError
+from harness.targets.kubernetes import reasons
 from harness.targets.kubernetes.image import PodImage
+from harness.targets.kubernetes.pod_template import MAIN, ROOT, PodTemplate, keeper_command
 from harness.targets.kubernetes.pods import Pods
 from harness.targets.kubernetes.probes import Probe
 from harness.targets.kubernetes.reasons import NotAProgram, NotPulled
@@ -25,32 +26,32 @@ class Launcher:
         self.why_no_root: str | None = None
         self.last_node: str | None = None
 
-    def first(self, blueprint: Blueprint) -> tuple[Probe, Probe | None] | None:
+    def first(self, template: PodTemplate) -> tuple[Probe, Probe | None] | None:
         """The user's probe and root's, or None for an image with no Python."""
-        if blueprint.settings.security_context.run_as_non_root:
+        if template.settings.security_context.run_as_non_root:
             self.why_no_root = "the pod settings say run_as_non_root"
-        for python, via_root in self._candidates(blueprint):
+        for python, via_root in self._candidates(template):
             self.python, self.via_root = python, via_root
             with suppress(NotAProgram):
-                return self._with_newest_image(self._beside_the_last(blueprint))
+                return self._with_newest_image(self._beside_the_last(template))
         return None
 
-    def _candidates(self, blueprint: Blueprint) -> Iterator[tuple[str, bool]]:
+    def _candidates(self, template: PodTemplate) -> Iterator[tuple[str, bool]]:
         yield self.python, self.via_root
-        found = self._search(self._beside_the_last(blueprint))
-        ways = (False, True) if not self.why_no_root and blueprint.user_text else (False,)
+        found = self._search(self._beside_the_last(template))
+        ways = (False, True) if not self.why_no_root and template.user_text else (False,)
         yield from ((python, via_root) for via_root in ways for python in found)
 
-    def _beside_the_last(self, blueprint: Blueprint) -> Blueprint:
+    def _beside_the_last(self, template: PodTemplate) -> PodTemplate:
         """That node already has the image."""
-        return replace(blueprint, node=self.last_node or blueprint.node)
+        return replace(template, node=self.last_node or template.node)
 
-    def _search(self, blueprint: Blueprint) -> list[str]:
+    def _search(self, template: PodTemplate) -> list[str]:
         from harness.targets.docker import interpreters
 
         script = ["/bin/sh", "-c", f"exec >/dev/termination-log\n{interpreters.SEARCH}"]
-        blueprint = replace(blueprint if self.why_no_root else blueprint.as_root(), image=self.image)
-        pod = self.pods.create(blueprint.spec(script))
+        template = replace(template if self.why_no_root else template.as_root(), image=self.image)
+        pod = self.pods.create(template.spec(script))
         try:
             ended = reasons.state_of(self.pods.startup.wait(pod, MAIN, to_its_end=True), MAIN, "terminated")
         except NotAProgram:
@@ -59,16 +60,16 @@ class Launcher:
             self.pods.remove(pod)
         return interpreters.likeliest((ended or {}).get("message", "").splitlines())
 
-    def _with_newest_image(self, blueprint: Blueprint) -> tuple[Probe, Probe | None]:
+    def _with_newest_image(self, template: PodTemplate) -> tuple[Probe, Probe | None]:
         if not self.image.subject.id:
             with suppress(NotPulled):  # the image may be on the node and in no registry, as under kind
-                return self._with_root(replace(blueprint, pull_policy="Always"))
-        return self._with_root(self._beside_the_last(blueprint))
+                return self._with_root(replace(template, pull_policy="Always"))
+        return self._with_root(self._beside_the_last(template))
 
-    def _with_root(self, blueprint: Blueprint) -> tuple[Probe, Probe | None]:
-        started = self._as_started(blueprint)
+    def _with_root(self, template: PodTemplate) -> tuple[Probe, Probe | None]:
+        started = self._as_started(template)
         if self.why_no_root or (started.user_text or "").partition(":")[0] in ("0", "root"):
-            probe = self.start(blueprint)
+            probe = self.start(template)
             if probe.identity.uid and not self.via_root:
                 self.why_no_root = self.why_no_root or f"the cluster ran it as uid {probe.identity.uid}"
             return probe, Probe(self.pods, probe.pod, MAIN, self.python) if self.via_root else None
@@ -78,9 +79,9 @@ class Launcher:
             if error.status not in (400, 403, 422):
                 raise
             self.why_no_root = f"the cluster refused one: {error.said.partition('is forbidden: ')[2] or error.said}"
-            return self._with_root(blueprint)
+            return self._with_root(template)
         with self._removing_on_failure(pod):
-            probe = self.enter(pod, MAIN, blueprint)
+            probe = self.enter(pod, MAIN, template)
             try:
                 root = self._probe(pod, ROOT)
             except (reasons.Disrupted, NotAProgram) as error:
@@ -93,19 +94,19 @@ class Launcher:
             root.close()
         return probe, root if root.alive else None
 
-    def start(self, blueprint: Blueprint) -> Probe:
-        pod = self.pods.create(self._as_started(blueprint).spec(keeper_command(self.python)))
+    def start(self, template: PodTemplate) -> Probe:
+        pod = self.pods.create(self._as_started(template).spec(keeper_command(self.python)))
         with self._removing_on_failure(pod):
-            return self.enter(pod, MAIN, blueprint)
+            return self.enter(pod, MAIN, template)
 
-    def create_in_turns(self, blueprint: Blueprint, names: list[str]) -> str:
-        return self.pods.create(self._as_started(blueprint).spec_in_turns(keeper_command(self.python), names))
+    def create_in_turns(self, template: PodTemplate, names: list[str]) -> str:
+        return self.pods.create(self._as_started(template).spec_in_turns(keeper_command(self.python), names))
 
-    def enter(self, pod: str, container: str, blueprint: Blueprint) -> Probe:
+    def enter(self, pod: str, container: str, template: PodTemplate) -> Probe:
         probe = self._probe(pod, container)
         if self.via_root:
             keep_home = "HOME" in (self.image.config.env if self.image.config else ())
-            probe.identity = probe.ask(Become(blueprint.user_text or "0", (), keep_home))
+            probe.identity = probe.ask(Become(template.user_text or "0", (), keep_home))
         return probe
 
     def _probe(self, pod: str, container: str) -> Probe:
@@ -131,8 +132,8 @@ class Launcher:
             return False  # a webhook replaced it, so the node will never list it
         return nodes.lists_as_one(self.pods.cluster, spec["nodeName"], pulled, digest)
 
-    def _as_started(self, blueprint: Blueprint) -> Blueprint:
-        return replace(blueprint.as_root() if self.via_root else blueprint, image=self.image)
+    def _as_started(self, template: PodTemplate) -> PodTemplate:
+        return replace(template.as_root() if self.via_root else template, image=self.image)
 
     @contextmanager
     def _removing_on_failure(self, pod: str) -> Iterator[None]:

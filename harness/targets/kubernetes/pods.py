@@ -5,16 +5,17 @@ import time
 from contextlib import suppress
 from functools import partial
 
+from harness.cluster import admission, objects
+from harness.cluster.connection import Cluster, ClusterError, Object
 from harness.model.errors import HarnessError
 from harness.model.interrupts import uninterrupted
 from harness.model.kubernetes import PodSettings
 from harness.model.units import listing
 from harness.model.waits import Abandoned, each, wait_out, waiting_for
-from harness.targets.kubernetes import admission, objects, reasons
-from harness.targets.kubernetes.connection import Cluster, ClusterError, Object
+from harness.targets.kubernetes import reasons
+from harness.targets.kubernetes.pod_states import PodStates
 from harness.targets.kubernetes.reasons import Disrupted
-from harness.targets.kubernetes.sightings import Sightings
-from harness.targets.kubernetes.startup import Startup, Witness
+from harness.targets.kubernetes.startup import Observer, Startup
 
 _REPORT_SECONDS = 20  # for the kubelet to report a container's end
 _REMOVAL_SECONDS = 60
@@ -23,17 +24,17 @@ _REQUEST_SECONDS = 5  # after a signal
 
 
 class Pods:
-    def __init__(self, cluster: Cluster, settings: PodSettings, run_id: str, witness: Witness) -> None:
+    def __init__(self, cluster: Cluster, settings: PodSettings, run_id: str, observer: Observer) -> None:
         self.cluster = cluster
         self.disruption: HarnessError | None = None  # the first; it stands for the rest of the run
         self._settings = settings
         self._run_id = run_id
-        self._witness = witness
+        self._observer = observer
         self._numbers = itertools.count(1)
         self._made: list[str] = []
         self._dismissed: set[str] = set()
-        self._sightings = Sightings(cluster, run_id)
-        self.startup = Startup(cluster, self._sightings, settings, witness)
+        self._pod_states = PodStates(cluster, run_id)
+        self.startup = Startup(cluster, self._pod_states, settings, observer)
 
     def create(self, spec: Object) -> str:
         """Waits for admission, up to the queue's timeout. A refusal by policy is a ClusterError."""
@@ -52,7 +53,7 @@ class Pods:
                 if not refusal or refusal.lasting or time.monotonic() > deadline:
                     raise refusal or error from None
         for note in admitted.notes:
-            self._witness.note(note)
+            self._observer.note(note)
         return name
 
     def _pod(self, name: str, spec: Object) -> Object:
@@ -74,13 +75,13 @@ class Pods:
                 if 400 <= error.status < 500:
                     self._made.remove(name)
                 raise
-        self._sightings.expect(made)
+        self._pod_states.expect(made)
 
     def _wait(self, reason: str) -> None:
         if "exceeded quota" in reason and self._waits_for_itself():
             fix = "a run needs room for two pods at once, and three where a sync overlaps commands; raise the quota"
             raise admission.NotAdmitted(f"{reason}, all of it by this run", fix)
-        self._witness.note(f"queued: {reason}")
+        self._observer.note(f"queued: {reason}")
 
     def _waits_for_itself(self) -> bool:
         """Whether no pod in the namespace could end and make room. Its quota may not yet know of one that just did."""
@@ -100,7 +101,7 @@ class Pods:
         return False
 
     def latest(self, name: str) -> Object:
-        return self._sightings.latest[name]
+        return self._pod_states.latest[name]
 
     def has_ended(self, name: str, container: str) -> bool:
         return reasons.death(self.latest(name), container, "") is not None
@@ -109,12 +110,12 @@ class Pods:
         deadline = time.monotonic() + _REPORT_SECONDS
         with waiting_for(f"the cluster to say why the pod {name} ended"):
             while not (error := self._death(pod := self.latest(name), container, lost.detail)):
-                if self._sightings.blind or time.monotonic() > deadline:
+                if self._pod_states.blind or time.monotonic() > deadline:
                     said = reasons.death(pod, container, lost.detail)
                     message = f"contact with the pod was lost: {lost.message}"
-                    error = self._sightings.blind or said or HarnessError(message, None, lost.detail)
+                    error = self._pod_states.blind or said or HarnessError(message, None, lost.detail)
                     break
-                self._sightings.await_change(pod)
+                self._pod_states.await_change(pod)
         if reasons.was_abandoned(pod, container) and "ended" not in lost.message:
             return lost  # it hung or spoke nonsense, and the container ended only because it was given up
         if isinstance(error, Disrupted | ClusterError):
@@ -136,12 +137,12 @@ class Pods:
                 self._delete(name)
 
     def _delete(self, name: str) -> None:
-        if not self.cluster.delete(self.cluster.path("pods", name)) or name not in self._sightings.latest:
-            self._sightings.gone.add(name)
+        if not self.cluster.delete(self.cluster.path("pods", name)) or name not in self._pod_states.latest:
+            self._pod_states.gone.add(name)
         self._dismissed.add(name)
 
     def settle(self, seconds: float = _REMOVAL_SECONDS) -> None:
-        removal = partial(self._sightings.await_removal, self._dismissed, seconds)
+        removal = partial(self._pod_states.await_removal, self._dismissed, seconds)
         with suppress(Abandoned):
             wait_out("deleted pods to terminate", removal, seconds)
 
@@ -156,6 +157,6 @@ class Pods:
                 fix = f"they end by themselves; remove them with: harness clean --context {self.cluster.context}"
                 raise HarnessError(f"the run's pods could not be removed: {error.message}", fix) from None
             finally:
-                self._sightings.close()
-        if left := sorted(self._dismissed - self._sightings.gone):
-            self._witness.note(f"deleted, but still terminating: {listing(left)}")
+                self._pod_states.close()
+        if left := sorted(self._dismissed - self._pod_states.gone):
+            self._observer.note(f"deleted, but still terminating: {listing(left)}")

@@ -16,7 +16,7 @@ class Settled(Record):
 
 @dataclass(frozen=True)
 class Settle(Query[Settled]):
-    operation, returns = "pod.settle", Settled
+    operation, returns = "pod.setup.settle", Settled
     env: tuple[tuple[str, str], ...]
     ulimits: tuple[tuple[str, int, int], ...]
     isolate: bool
@@ -24,21 +24,21 @@ class Settle(Query[Settled]):
 
 @dataclass(frozen=True)
 class Place(Query[None]):
-    operation, returns = "pod.place", None
+    operation, returns = "pod.setup.place", None
     entries: tuple[Copied, ...]
 
 
 @dataclass(frozen=True)
 class HandOver(Query[None]):
-    operation, returns = "pod.hand_over", None
+    operation, returns = "pod.setup.hand_over", None
     argv: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Leave(Query[None]):
-    operation, returns = "pod.leave", None
+    operation, returns = "pod.setup.leave", None
 
 
 @dataclass(frozen=True)
 class Alive(Query[None]):
-    operation, returns = "pod.alive", None
+    operation, returns = "pod.setup.alive", None

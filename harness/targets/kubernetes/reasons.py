@@ -2,11 +2,11 @@
 
 import re
 
+from harness.cluster.connection import Object
 from harness.model.errors import HarnessError, ImageFault, OutOfMemory
 from harness.model.units import format_duration, shortened
-from harness.probe import keeper
+from harness.probe.pod import keeper
 from harness.targets.docker import nvidia
-from harness.targets.kubernetes.connection import Object
 
 _NO_PULL = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "SignatureValidationFailed")
 _NO_CONTAINER = ("CreateContainerConfigError", "CreateContainerError", "RunContainerError")

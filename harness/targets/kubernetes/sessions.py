@@ -6,12 +6,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from harness.cluster.connection import Cluster
 from harness.model.errors import HarnessError
 from harness.model.units import last_lines
 from harness.targets.answers import Identity, Imported, Ran
 from harness.targets.channel import Reply, Unanswered
-from harness.targets.kubernetes.blueprint import Blueprint
-from harness.targets.kubernetes.connection import Cluster
+from harness.targets.kubernetes.pod_template import PodTemplate
 from harness.targets.kubernetes.probes import Probe
 from harness.targets.kubernetes.registry_view import RegistryView
 from harness.targets.protocol import Session
@@ -36,21 +36,19 @@ NO_DRIVER: Excuse = (
 class _KubernetesSession(Session):
     is_container = True
 
-    def __init__(self, cluster: Cluster, blueprint: Blueprint) -> None:
+    def __init__(self, cluster: Cluster, template: PodTemplate) -> None:
         super().__init__()
         self._cluster = cluster
-        self._blueprint = blueprint
+        self._template = template
 
     def reproduce(self, argv: Sequence[str], env: Mapping[str, str | None], as_root: bool = False) -> str:
-        return (self._blueprint.as_root() if as_root else self._blueprint).command_line(self._cluster, argv, env)
+        return (self._template.as_root() if as_root else self._template).command_line(self._cluster, argv, env)
 
     def shell_command(self) -> str:
-        return self._blueprint.command_line(self._cluster, ["sh"], {}, terminal=True)
+        return self._template.command_line(self._cluster, ["sh"], {}, terminal=True)
 
     def inspect_command(self) -> str:
-        return shlex.join(
-            ["docker", "buildx", "imagetools", "inspect", self._blueprint.image.name, "--format", _CONFIG]
-        )
+        return shlex.join(["docker", "buildx", "imagetools", "inspect", self._template.image.name, "--format", _CONFIG])
 
 
 _CONFIG = "{{json .Image}}"
@@ -62,13 +60,13 @@ class PodSession(_KubernetesSession):
     def __init__(
         self,
         cluster: Cluster,
-        blueprint: Blueprint,
+        template: PodTemplate,
         probe: Probe,
         root: Probe | None,
         layers: RegistryView,
         end: Callable[[], None],
     ) -> None:
-        super().__init__(cluster, blueprint)
+        super().__init__(cluster, template)
         self.identity = probe.identity
         self.excuses: list[Excuse] = []
         self.is_like_roots = False  # whether nothing has run, so that its files are still the image's
@@ -125,12 +123,12 @@ class LayerSession(_KubernetesSession):
     """Files come from the image's layers. Every question that needs a process is answered with why there is none."""
 
     def __init__(
-        self, cluster: Cluster, blueprint: Blueprint, layers: RegistryView, why_no_probe: HarnessError
+        self, cluster: Cluster, template: PodTemplate, layers: RegistryView, why_no_probe: HarnessError
     ) -> None:
-        super().__init__(cluster, blueprint)
-        config = blueprint.image.config
-        user = blueprint.container.user or ((config.user or "root") if config else None)
-        self.identity = Identity(user=user, env={**(config.env if config else {}), **blueprint.env})
+        super().__init__(cluster, template)
+        config = template.image.config
+        user = template.container.user or ((config.user or "root") if config else None)
+        self.identity = Identity(user=user, env={**(config.env if config else {}), **template.env})
         self._layers = layers
         self._why_no_probe = why_no_probe
 

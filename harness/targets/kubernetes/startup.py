@@ -5,12 +5,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Protocol
 
+from harness.cluster.connection import Cluster, ClusterError, Object
 from harness.model.kubernetes import PodSettings
 from harness.model.units import format_duration
 from harness.targets.kubernetes import reasons
-from harness.targets.kubernetes.connection import Cluster, ClusterError, Object
+from harness.targets.kubernetes.pod_states import PodStates
 from harness.targets.kubernetes.reasons import Disrupted
-from harness.targets.kubernetes.sightings import Sightings
 
 _TROUBLE_SECONDS = 45  # the kubelet tries a failed start again after 10 and 30
 _EVENT_SECONDS = 10
@@ -18,7 +18,7 @@ _SCHEDULER_SECONDS = 20  # for its first word, however short the queue's timeout
 _SETUP_FAILURES = ("FailedCreatePodSandBox", "FailedMount")
 
 
-class Witness(Protocol):
+class Observer(Protocol):
     def progress(self, detail: str) -> None: ...
     def note(self, note: str) -> None: ...
 
@@ -26,16 +26,16 @@ class Witness(Protocol):
 @dataclass(frozen=True)
 class Startup:
     _cluster: Cluster
-    _sightings: Sightings
+    _pod_states: PodStates
     _settings: PodSettings
-    _witness: Witness
+    _observer: Observer
 
     def wait(self, name: str, container: str, to_its_end: bool = False) -> Object:
         """Raises the cluster's reason as soon as it has one. With `to_its_end`, only the container's end will do."""
         self._wait_for_a_node(name)
         started = troubled = asked = time.monotonic()
         while True:
-            pod, now = self._sound(name), time.monotonic()
+            pod, now = self._undisrupted(name), time.monotonic()
             ended = reasons.state_of(pod, container, "terminated")
             is_there = (
                 ended and ended.get("exitCode") == 0 if to_its_end else reasons.state_of(pod, container, "running")
@@ -54,12 +54,12 @@ class Startup:
                 message = f"the pod on {pod['spec']['nodeName']} did not start in {limit}: {said or 'no reason given'}"
                 raise Disrupted(message, "prewarm the image, or raise `start_timeout`")
             if said or trouble:
-                self._witness.progress(trouble or said)
-            self._sightings.await_change(pod)
+                self._observer.progress(trouble or said)
+            self._pod_states.await_change(pod)
 
     def _wait_for_a_node(self, name: str) -> None:
         started, told = time.monotonic(), None
-        while not (pod := self._sound(name))["spec"].get("nodeName"):
+        while not (pod := self._undisrupted(name))["spec"].get("nodeName"):
             said, waited = reasons.unplaced(pod), time.monotonic() - started
             if said and not self._settings.autoscaled and not reasons.may_be_placed_later(pod):
                 raise Disrupted(f"no node can take the pod: {said}", "change `node_selector` or `tolerations`")
@@ -67,12 +67,12 @@ class Startup:
                 limit, said = format_duration(self._settings.queue_timeout), said or "no scheduler has looked at it"
                 raise Disrupted(f"no node took the pod in {limit}: {said}", "try later, or raise `queue_timeout`")
             if said and not told:
-                self._witness.note(f"queued: {said}")
+                self._observer.note(f"queued: {said}")
             if said and said != told:
-                self._witness.progress(f"queued: {(told := said)}")
-            self._sightings.await_change(pod)
+                self._observer.progress(f"queued: {(told := said)}")
+            self._pod_states.await_change(pod)
         if told:
-            self._witness.note(f"placed after {format_duration(time.monotonic() - started)} in the queue")
+            self._observer.note(f"placed after {format_duration(time.monotonic() - started)} in the queue")
 
     def _last_event(self, pod: Object) -> str:
         """Some failures are told only as events, while the status says ContainerCreating for ever."""
@@ -87,8 +87,8 @@ class Startup:
             raise Disrupted(f"{pod['spec']['nodeName']} could not set the pod up: {said}", fix)
         return said
 
-    def _sound(self, name: str) -> Object:
-        pod = self._sightings.latest[name]
-        if error := reasons.disruption(pod) or self._sightings.blind:
+    def _undisrupted(self, name: str) -> Object:
+        pod = self._pod_states.latest[name]
+        if error := reasons.disruption(pod) or self._pod_states.blind:
             raise error
         return pod

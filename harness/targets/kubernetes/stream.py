@@ -10,8 +10,8 @@ from contextlib import suppress
 import websocket
 from kubernetes.stream.ws_client import create_websocket
 
+from harness.cluster.connection import Cluster, reason_in
 from harness.targets.channel import ChannelLost
-from harness.targets.kubernetes.connection import Cluster, reason_in
 
 _STDIN, _STDOUT, _STDERR, _STATUS = range(4)
 _PING_SECONDS = 15  # load balancers cut a connection that is quiet for a minute, as during a long sync

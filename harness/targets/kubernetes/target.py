@@ -4,30 +4,31 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
+from harness.cluster import nodes
+from harness.cluster.admission import NotAdmitted
+from harness.cluster.connection import Cluster, ClusterError
 from harness.model.container import Container, Mount
 from harness.model.errors import HarnessError, ImageFault
 from harness.model.kubernetes import PodSettings
 from harness.model.report import Gpu, Subject
 from harness.targets.answers import Vendor
-from harness.targets.kubernetes import accounts, differences, nodes, sessions
-from harness.targets.kubernetes.admission import NotAdmitted
-from harness.targets.kubernetes.blueprint import Blueprint
-from harness.targets.kubernetes.connection import Cluster, ClusterError
+from harness.targets.kubernetes import accounts, differences, sessions
 from harness.targets.kubernetes.gpus import gpus_given
 from harness.targets.kubernetes.image import PodImage
 from harness.targets.kubernetes.launcher import Launcher
+from harness.targets.kubernetes.pod_template import PodTemplate
 from harness.targets.kubernetes.pods import Pods
 from harness.targets.kubernetes.probes import Probe
 from harness.targets.kubernetes.queries import Place, Settle
 from harness.targets.kubernetes.reasons import Disrupted, NotAProgram
 from harness.targets.kubernetes.registry_view import RegistryView
 from harness.targets.kubernetes.sessions import LayerSession, PodSession
-from harness.targets.kubernetes.startup import Witness
+from harness.targets.kubernetes.startup import Observer
 from harness.targets.kubernetes.turns import Turns
 from harness.targets.protocol import Passthrough, Purpose, Restriction, Session
 
 
-class Record(Witness, Protocol):
+class Record(Observer, Protocol):
     """Hears what the report must say, as it becomes known."""
 
     def gap(self, gap: str) -> None: ...
@@ -73,7 +74,7 @@ class KubernetesTarget:
         self._launcher = Launcher(self._pods, image)
         hosts = tuple(host for some in offer.gpu_hosts.values() for host in some) if wish.count else ()
         user = accounts.numbers(container, settings)
-        self._plain = Blueprint(image, found.container, settings, user or (None, None), preferred_hosts=hosts)
+        self._plain = PodTemplate(image, found.container, settings, user or (None, None), preferred_hosts=hosts)
         self._user_is_known = user is not None
         self._replaced_user: str | None = None
         self._root: Probe | None = None
@@ -125,9 +126,9 @@ class KubernetesTarget:
         return session
 
     def _unmounted(self) -> Session:
-        blueprint = replace(_changed(self._plain, entrypoint="ignore", mounts=()), is_small=True)
+        template = replace(_changed(self._plain, entrypoint="ignore", mounts=()), is_small=True)
         self._pods.settle()
-        if not (probes := self._launcher.first(blueprint)):
+        if not (probes := self._launcher.first(template)):
             raise HarnessError("could not tell what the scenario's mounts hide: no Python starts without them")
         probe, root = probes
         self._probes += filter(None, probes)
@@ -137,7 +138,7 @@ class KubernetesTarget:
                 each.close()
             self._pods.remove(probe.pod)
 
-        session = PodSession(self._cluster, blueprint, probe, root, self._layers, end)
+        session = PodSession(self._cluster, template, probe, root, self._layers, end)
         session.is_like_roots = True
         return session
 
@@ -156,49 +157,49 @@ class KubernetesTarget:
         turns = self._turns
         if turns and not turns.are_lent and purpose is not Purpose.INSPECT:
             probe = turns.take()
-            return self._session(_changed(turns.blueprint, **changes), probe, lambda: turns.give_back(probe))
+            return self._session(_changed(turns.template, **changes), probe, lambda: turns.give_back(probe))
         session = self._without_gpus(_changed(self._plain, **changes))
         if turns and purpose is not Purpose.INSPECT:
             session.shortfall = session.shortfall or "the run's GPUs were in another of its containers"
         return session
 
-    def _without_gpus(self, blueprint: Blueprint) -> PodSession:
+    def _without_gpus(self, template: PodTemplate) -> PodSession:
         self._pods.settle()  # the last venv leaves the disk, and its pod the quota, before the next is made
         is_small = bool(self._turns or (self._sized and self._sized.alive))
-        probe = self._launcher.start(replace(blueprint, is_small=is_small))
-        session = self._session(blueprint, probe, lambda: self._end(probe))
+        probe = self._launcher.start(replace(template, is_small=is_small))
+        session = self._session(template, probe, lambda: self._end(probe))
         self._sized = self._sized if is_small else session
         return session
 
-    def _session(self, blueprint: Blueprint, probe: Probe, end: Callable[[], None]) -> PodSession:
+    def _session(self, template: PodTemplate, probe: Probe, end: Callable[[], None]) -> PodSession:
         self._probes.append(probe)
         try:
-            is_isolated = self._prepare(blueprint, probe)
+            is_isolated = self._prepare(template, probe)
         except HarnessError:
             end()
             raise
-        session = PodSession(self._cluster, blueprint, probe, self._root, self._layers, end)
-        imposed = differences.imposed(blueprint.container, blueprint.settings)
+        session = PodSession(self._cluster, template, probe, self._root, self._layers, end)
+        imposed = differences.imposed(template.container, template.settings)
         session.shortfall, session.stricter_since = self._shortfall or imposed, self._replaced_user or imposed
-        if self._replaced_user or blueprint.user[0] is not None:
+        if self._replaced_user or template.user[0] is not None:
             session.user_set_by = "the pod's security context"
         session.excuses += [sessions.NO_NEW_PRIVILEGES] if is_isolated else []
         return session
 
-    def _prepare(self, blueprint: Blueprint, probe: Probe) -> bool:
+    def _prepare(self, template: PodTemplate, probe: Probe) -> bool:
         """Whether the network was taken away."""
-        spec = blueprint.container
+        spec = template.container
         if self._copied:
             probe.ask(Place(self._copied))
         limits = tuple((name, limit.soft, limit.hard) for name, limit in spec.ulimits.items())
-        settled = probe.ask(Settle(tuple(blueprint.env.items()), limits, spec.network == "none"))
+        settled = probe.ask(Settle(tuple(template.env.items()), limits, spec.network == "none"))
         probe.identity = settled.identity
         for name, why in settled.refused.items():
             self._record.note(f"a pod cannot have the ulimit {name} that the scenario asks for: {why}")
         if why_not := settled.still_connected:
             self._record.note(f"only a sync loses the network in these pods, and other checks keep it: {why_not}")
-        if blueprint.entrypoint:
-            probe.restart_behind(blueprint.entrypoint)
+        if template.entrypoint:
+            probe.restart_behind(template.entrypoint)
         return spec.network == "none" and not why_not
 
     def _end(self, probe: Probe) -> None:
@@ -213,12 +214,12 @@ class KubernetesTarget:
         taken = {mount.target for mount in own.mounts}
         mounts = (*own.mounts, *(Mount(target=path, volume=True) for path in restriction.writable if path not in taken))
         read_only = restriction.read_only or own.read_only
-        blueprint = _changed(self._plain, read_only=read_only, mounts=mounts, entrypoint="ignore")
+        template = _changed(self._plain, read_only=read_only, mounts=mounts, entrypoint="ignore")
         if restriction.user:
             uid, _, gid = restriction.user.partition(":")
-            blueprint = replace(blueprint, user=(int(uid), int(gid) if gid else None))
+            template = replace(template, user=(int(uid), int(gid) if gid else None))
         try:
-            session = self._without_gpus(blueprint)
+            session = self._without_gpus(template)
         except NotAProgram as error:
             fix = "let any uid read and run the interpreter: chmod -R a+rX, outside a private home"
             raise ImageFault(
@@ -266,7 +267,7 @@ class KubernetesTarget:
             self._probes.append(probe := self._turns.peek())
         except NotAProgram as error:
             raise HarnessError("the container died as it started with GPUs", None, str(error)) from None
-        self._plain = replace(self._plain, node=(node := self._turns.blueprint.node or ""))
+        self._plain = replace(self._plain, node=(node := self._turns.template.node or ""))
         self._record.placed(node)
         if node != inspected_on:
             self._record.note(f"the image's files were read on {inspected_on}; all that runs, runs on {node}")
@@ -289,5 +290,5 @@ class KubernetesTarget:
             self._cluster.close()
 
 
-def _changed(blueprint: Blueprint, **changes: object) -> Blueprint:
-    return replace(blueprint, container=blueprint.container.model_copy(update=changes))
+def _changed(template: PodTemplate, **changes: object) -> PodTemplate:
+    return replace(template, container=template.container.model_copy(update=changes))

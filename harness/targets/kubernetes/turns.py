@@ -7,8 +7,8 @@ jobs that do so block each other for ever. So the containers are the init contai
 from dataclasses import replace
 
 from harness.model.errors import HarnessError
-from harness.targets.kubernetes.blueprint import Blueprint
 from harness.targets.kubernetes.launcher import Launcher
+from harness.targets.kubernetes.pod_template import PodTemplate
 from harness.targets.kubernetes.probes import Probe
 from harness.targets.kubernetes.reasons import Disrupted
 
@@ -16,8 +16,8 @@ _TURNS = 8  # in one pod; the ninth container queues again, with nothing held
 
 
 class Turns:
-    def __init__(self, launcher: Launcher, blueprint: Blueprint) -> None:
-        self.blueprint = blueprint
+    def __init__(self, launcher: Launcher, template: PodTemplate) -> None:
+        self.template = template
         self.are_lent = False
         self._launcher = launcher
         self._pod: str | None = None
@@ -45,16 +45,16 @@ class Turns:
         pods = self._launcher.pods
         if self._pod:
             try:
-                return self._launcher.enter(self._pod, self._left.pop(0), self.blueprint)
+                return self._launcher.enter(self._pod, self._left.pop(0), self.template)
             except Disrupted:
                 raise
             except HarnessError:  # a pod ends early once a container has waited too long, or met its memory limit
                 self._drop()
         pods.settle()
         self._left = [f"turn-{number}" for number in range(1, _TURNS + 1)]
-        self._pod = self._launcher.create_in_turns(self.blueprint, self._left)
-        probe = self._launcher.enter(self._pod, self._left.pop(0), self.blueprint)
-        self.blueprint = replace(self.blueprint, node=self._launcher.last_node)
+        self._pod = self._launcher.create_in_turns(self.template, self._left)
+        probe = self._launcher.enter(self._pod, self._left.pop(0), self.template)
+        self.template = replace(self.template, node=self._launcher.last_node)
         return probe
 
     def _drop(self) -> None:

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from harness.probe.device_cuda import PTX
+from harness.probe.gpu.cuda import PTX
 from tests.support.drivers import standin_driver, vendor_folder
 from tests.support.hardware import nvidia_host, nvidia_uuid
 from tests.support.toolkit import with_toolkit
@@ -19,7 +19,7 @@ def fault(what, driver=HOSTS, **env):
 
 # By id: the check's keys, its status, and what it must say.
 CASES = {
-    "sound": ({"env": HOSTS, "count": 2, "min_memory": "80GiB", "name": "^Stand-in"}, "passed", "right numbers on 2 GPUs"),
+    "working": ({"env": HOSTS, "count": 2, "min_memory": "80GiB", "name": "^Stand-in"}, "passed", "right numbers on 2 GPUs"),
     "by-architecture": ({"env": HOSTS, "name": "sm_90"}, "passed", "sm_90"),
     "no-driver": ({}, "error", "no driver library (libcuda.so.1)"),
     "utility-only": ({"env": {"NVIDIA_DRIVER_CAPABILITIES": "utility"}}, "failed", "leaves out `compute`"),
@@ -99,8 +99,8 @@ def test_each_outcome_has_its_cause_and_is_blamed_on_the_right_side(run, case):
 
 def test_devices_are_in_the_facts_and_in_the_runner(run):
     gpu = {"name": "Stand-in 1", "architecture": "sm_90", "memory": 80 << 30, "uuid": nvidia_uuid(1)}
-    assert run["sound"]["facts"]["devices"][1].items() >= {**gpu, "index": 1, "verified": True}.items()
-    assert run["sound"]["facts"]["api_version"] == "12.8"
+    assert run["working"]["facts"]["devices"][1].items() >= {**gpu, "index": 1, "verified": True}.items()
+    assert run["working"]["facts"]["api_version"] == "12.8"
     assert run.report["runner"]["gpus"][1] == {**gpu, "node": "/dev/nvidia1", "driver": "570.86.15"}
 
 

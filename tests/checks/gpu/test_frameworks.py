@@ -21,7 +21,7 @@ def torch(fault, **keys):
 CASES = {
     "onnxruntime": ({"frameworks": ["onnxruntime"]}, "failed", "onnxruntime 1.32.0 fell back to the CPU"),
     "absent": ({"frameworks": ["jax"]}, "failed", "lock it, and name its environment"),
-    "sound": (torch("", collective=True), "passed", "torch 2.0+standin too; and so did an all-reduce"),
+    "working": (torch("", collective=True), "passed", "torch 2.0+standin too; and so did an all-reduce"),
     "cpu-build": (torch("cpu-build", collective=True), "failed", "is a cpu build, on a cuda GPU"),
     "rocm-build": (torch("rocm-build"), "failed", "is a rocm build, on a cuda GPU"),
     "fall-back": (torch("fall-back"), "failed", "fell back to the CPU"),
@@ -62,7 +62,7 @@ def test_the_interpreter_the_version_and_the_place_are_recorded(run):
         facts["frameworks"]["onnxruntime"].items()
         >= {"version": "1.32.0", "places": ["cpu"], "verified": False}.items()
     )
-    assert run["sound"]["facts"]["collective"] == {"ranks": 2, "verified": True}
+    assert run["working"]["facts"]["collective"] == {"ranks": 2, "verified": True}
 
 
 def test_the_model_that_is_written_by_hand_computes_what_is_expected(run):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.checks.gpu.check import GpuCheck
+from harness.checks.gpu.compute.check import GpuCheck
 from tests.support.drivers import standin_driver
 from tests.support.hardware import nvidia_job, nvidia_uuid
 

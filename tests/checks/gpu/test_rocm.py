@@ -16,7 +16,7 @@ def fault(what, **env):
 
 # By id: the check's keys, its status, and what it must say.
 CASES = {
-    "sound": ({"env": STANDIN, "count": 2, "name": "gfx942"}, "passed", "right numbers on 2 GPUs"),
+    "working": ({"env": STANDIN, "count": 2, "name": "gfx942"}, "passed", "right numbers on 2 GPUs"),
     "another-target": (fault("", STANDIN_GFX="gfx90a"), "passed", "gfx90a"),
     "in-a-wheel": ({"env": {"PYTHONPATH": "/site", "ROCM_PATH": "/rocm"}}, "passed", "right numbers"),
     "no-runtime": ({}, "failed", "there is no HIP runtime"),

@@ -4,9 +4,9 @@ import random
 
 import pytest
 
-from harness.fleet.history.observation import Series
-from harness.fleet.history.slowness import Sensitivity, baseline
-from harness.fleet.history.store import History
+from harness.history.observation import Series
+from harness.history.slowness import Sensitivity, baseline
+from harness.history.store import History
 from tests.support.runs import past_report
 
 SERIES = Series("trainer", "smoke", "docker")

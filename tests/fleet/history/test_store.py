@@ -8,10 +8,10 @@ from contextlib import closing
 
 import pytest
 
-from harness.fleet.history.database import VERSION
-from harness.fleet.history.observation import Series
-from harness.fleet.history.slowness import Sensitivity
-from harness.fleet.history.store import Filter, History
+from harness.history.database import VERSION
+from harness.history.observation import Series
+from harness.history.slowness import Sensitivity
+from harness.history.store import Filter, History
 from harness.model.errors import HarnessError
 from tests.support.runs import past_report, save
 from tests.support.sharing import ROOT
@@ -21,7 +21,7 @@ HOSTILE = "<script>alert(1)</script>\x1b[2J\n::error::x"
 # Says each run's id once it is stored.
 WRITER = """
 import pathlib, sys
-from harness.fleet.history import observation, slowness, store
+from harness.history import observation, slowness, store
 from tests.support.runs import past_report
 history, name = store.History(pathlib.Path(sys.argv[1])), sys.argv[2]
 for number in range(int(sys.argv[3])):
@@ -32,7 +32,7 @@ for number in range(int(sys.argv[3])):
 # Dies with changed pages already in the file, which only the journal can undo.
 HALF_WRITER = """
 import os, pathlib, sys
-from harness.fleet.history.database import transaction
+from harness.history.database import transaction
 with transaction(pathlib.Path(sys.argv[1]), writing=True) as connection:
     connection.execute("PRAGMA cache_size = 1")
     connection.execute("DELETE FROM runs")

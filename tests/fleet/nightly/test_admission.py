@@ -47,23 +47,23 @@ def test_each_job_that_cannot_run_says_why_and_stops_no_other(harness, images):
     harness.write("gate/.keep", "")
     plan = f"""
         images:
-          - {{name: absent, image: {images.name("absent")}, pull: never, scenarios: sound}}
+          - {{name: absent, image: {images.name("absent")}, pull: never, scenarios: working}}
           - {{name: app, image: {images.base}, promote: {{to: "127.0.0.1:{free_port()}/app:stable"}}}}
         scenarios:
-          - {{file: sound.yaml, name: by-default}}
-          - {{file: sound.yaml, name: huge, gpu: off, disk: 900TB}}
+          - {{file: working.yaml, name: by-default}}
+          - {{file: working.yaml, name: huge, gpu: off, disk: 900TB}}
           - {{file: gated.yaml, name: hung, gpu: off, timeout: 3s}}
-          - {{file: sound.yaml, gpu: off}}
+          - {{file: working.yaml, gpu: off}}
     """
-    write_plan(harness, plan, sound="{kind: file, path: /etc}", gated=GATED)
+    write_plan(harness, plan, working="{kind: file, path: /etc}", gated=GATED)
     run = run_night(harness, "--apply").expect(2)
     found = {name.removesuffix("/docker"): (job["verdict"], job["reason"]) for name, job in jobs(harness).items()}
     assert found.pop("app/huge")[1].startswith("too little disk: ")
     assert found == {
-        "absent/sound": ("error", f"no such image in the engine: {images.name('absent')}"),
+        "absent/working": ("error", f"no such image in the engine: {images.name('absent')}"),
         "app/by-default": ("incomplete", "it needs 1 GPU, and this runner has 0"),
         "app/hung": ("error", "the job did not end in 3s"),
-        "app/sound": ("qualified", "every check in scope passed"),
+        "app/working": ("qualified", "every check in scope passed"),
     }
     assert record(harness)["promotions"][0]["status"] == "withheld"
     assert "<error" in (run.out / "jobs/app/huge/docker/junit.xml").read_text()

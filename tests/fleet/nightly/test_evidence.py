@@ -6,14 +6,14 @@ from contextlib import closing
 
 import pytest
 
-from harness.fleet.history.store import History
-from harness.fleet.nightly import verdict
-from harness.fleet.nightly.folder import NightFolder
-from harness.fleet.nightly.ledger import Ledger
-from harness.fleet.nightly.load import load_plan
-from harness.fleet.nightly.promotion import promote_what_passed
-from harness.fleet.nightly.signing import Signing
-from harness.fleet.nightly.terminal import NightTerminal
+from harness.history.store import History
+from harness.nightly import verdict
+from harness.nightly.folder import NightFolder
+from harness.nightly.load import load_plan
+from harness.nightly.promotion import promote_what_passed
+from harness.nightly.signing import Signing
+from harness.nightly.terminal import NightTerminal
+from harness.nightly.tracker import Tracker
 from tests.support.nights import OUT, write_plan
 from tests.support.runs import past_report, save
 
@@ -27,11 +27,11 @@ def promoting(harness):
         loaded, out = load_plan(write_plan(harness, plan), {}), harness.folder / OUT
         with closing(NightFolder(out, print)) as folder:
             history = History(harness.folder / "history.db")
-            ledger = Ledger(loaded, folder, history, NightTerminal(loaded, out), Signing(loaded, None), None)
-            ledger.finish(loaded.jobs[0], report)
-            promote_what_passed(loaded, ledger, True, strict)
-            ledger.state = "finished"
-            return ledger.night()
+            tracker = Tracker(loaded, folder, history, NightTerminal(loaded, out), Signing(loaded, None), None)
+            tracker.finish(loaded.jobs[0], report)
+            promote_what_passed(loaded, tracker, True, strict)
+            tracker.state = "finished"
+            return tracker.night()
 
     return promote
 

@@ -5,9 +5,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from harness.fleet.history.observation import Series
-from harness.fleet.history.slowness import Sensitivity
-from harness.fleet.history.store import Filter, History
+from harness.history.observation import Series
+from harness.history.slowness import Sensitivity
+from harness.history.store import Filter, History
 from tests.support.cli import eventually
 from tests.support.nights import OUT, jobs, record, reports, run_night, start_night, write_plan
 from tests.support.runs import past_report
@@ -24,16 +24,16 @@ NAMES = ("alpha", "broken", "gamma", "slowed", "omega")
 @pytest.fixture(scope="module")
 def night(module_harness, images, engine):
     harness = module_harness
-    sound = images.derive("ENV READY=yes DELAY=0", parent=images.base)
+    working = images.derive("ENV READY=yes DELAY=0", parent=images.base)
     special = {
-        "broken": images.derive('ENV READY=no SAYS="<script>alert(1)</script>\x1b[2J"', parent=sound),
-        "slowed": images.derive("ENV DELAY=4", parent=sound),
+        "broken": images.derive('ENV READY=no SAYS="<script>alert(1)</script>\x1b[2J"', parent=working),
+        "slowed": images.derive("ENV DELAY=4", parent=working),
     }
-    listed = ", ".join(f"{{name: {name}, image: {special.get(name, sound)}}}" for name in NAMES)
+    listed = ", ".join(f"{{name: {name}, image: {special.get(name, working)}}}" for name in NAMES)
     files = ", ".join(f"{name}.yaml" for name in SCENARIOS)
     write_plan(harness, f"gpu: auto\nslow: {{min_increase: 3s}}\nimages: [{listed}]\nscenarios: [{files}]", **SCENARIOS)
     history = History(harness.folder / OUT / "history.db")
-    _remember_earlier_nights(history, engine, sound)
+    _remember_earlier_nights(history, engine, working)
 
     def settled():
         return {name: r["run_id"] for name, r in reports(harness).items() if r["steps"] and not r["error"]}

@@ -8,12 +8,12 @@ import pytest
 from cryptography.hazmat.primitives import serialization as pem
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from harness.fleet.nightly.folder import NightFolder
 from harness.model.errors import HarnessError
+from harness.nightly.folder import NightFolder
 from tests.support.cli import eventually
 from tests.support.nights import GATED, OUT, jobs, record, reports, run_night, start_night, write_plan
 
-MARKER = "{id: marker, kind: file, path: /marker, contains: sound}"
+MARKER = "{id: marker, kind: file, path: /marker, contains: working}"
 
 
 @pytest.fixture
@@ -42,7 +42,7 @@ def has(engine, name):
 
 def test_the_digest_that_was_pinned_is_qualified_signed_and_promoted(harness, images, engine, registry, push):
     repository = images.name("moving", registry.address)
-    pinned = push(f"{repository}:nightly", "sound")
+    pinned = push(f"{repository}:nightly", "working")
     key = Ed25519PrivateKey.generate()
     harness.write("key.pem", key.private_bytes(pem.Encoding.PEM, pem.PrivateFormat.PKCS8, pem.NoEncryption()))
     harness.write("key.pub", key.public_key().public_bytes(pem.Encoding.PEM, pem.PublicFormat.SubjectPublicKeyInfo))
@@ -95,7 +95,7 @@ def test_the_digest_that_was_pinned_is_qualified_signed_and_promoted(harness, im
 def test_a_stale_copy_of_the_tag_is_not_qualified_and_a_policy_can_refuse(harness, images, engine, registry, push):
     repository = images.name("stale", registry.address)
     push(f"{repository}:old", "broken", keep=True)
-    fresh = push(f"{repository}:nightly", "sound")
+    fresh = push(f"{repository}:nightly", "working")
     engine.api.tag(f"{repository}:old", repository, "nightly")
     engine.api.tag(f"{repository}:old", repository, "withdrawn")
     plan = f"""
@@ -108,7 +108,7 @@ def test_a_stale_copy_of_the_tag_is_not_qualified_and_a_policy_can_refuse(harnes
     """
     write_plan(harness, plan, marker=MARKER)
     # And what a night left that was killed a year ago.
-    left = f"{repository}@{push(f'{repository}:left', 'sound')}"
+    left = f"{repository}@{push(f'{repository}:left', 'working')}"
     list(engine.api.pull(left, stream=True, auth_config=registry.auth))
     killed = {
         "schema": 1,

@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness.fleet.history.slowness import Sensitivity
-from harness.fleet.nightly import plan as keys
-from harness.fleet.nightly.load import load_plan
+from harness.history.slowness import Sensitivity
 from harness.model import night
 from harness.model.errors import InputError
+from harness.nightly import plan as keys
+from harness.nightly.load import load_plan
 from tests.support.nights import run_night, write_plan
 from tests.support.sharing import ROOT
 

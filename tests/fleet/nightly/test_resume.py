@@ -7,12 +7,12 @@ from cryptography.hazmat.primitives import serialization as pem
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from harness import __version__
-from harness.fleet.nightly import resume, verdict
-from harness.fleet.nightly.folder import NightFolder
-from harness.fleet.nightly.load import load_plan
-from harness.fleet.nightly.signing import Signing
 from harness.model.errors import InputError
 from harness.model.night import Flag, Job, Night, Prewarm, Promotion
+from harness.nightly import resume, verdict
+from harness.nightly.folder import NightFolder
+from harness.nightly.load import load_plan
+from harness.nightly.signing import Signing
 from harness.release.statement import signing_with
 from tests.support.nights import write_plan
 from tests.support.runs import past_report

@@ -11,7 +11,7 @@ from harness.scenario.cst.convert import convert
 from tests.scenario.cst.tool import results
 
 FILES = [Path(__file__).with_name(name) for name in ("variables.yaml", "tests.yaml")]
-SOUND = r"""
+WORKING = r"""
     RUN mkdir -p /opt/app/bin /usr/share/doc/a /usr/share/doc/libgnutls30 && cd /opt/app && mkdir -m 1777 tmp \
      && printf '#!/bin/sh\necho tool 1.2\n' > bin/tool && chmod 4755 bin/tool && echo MIT > LICENSE \
      && printf 'first\nnumpy 2\n' > lock.txt && chown 1000 lock.txt && ln -s $PWD/lock.txt absolute \
@@ -35,13 +35,13 @@ BROKEN = r"""
 
 
 @pytest.fixture(scope="module")
-def sound(images):
-    return images.derive(SOUND, parent=images.base)
+def working(images):
+    return images.derive(WORKING, parent=images.base)
 
 
 @pytest.fixture(scope="module")
-def broken(images, sound):
-    return images.derive(BROKEN, parent=sound)
+def broken(images, working):
+    return images.derive(BROKEN, parent=working)
 
 
 def compared(harness, image, *configs, **env):
@@ -61,7 +61,7 @@ def compared(harness, image, *configs, **env):
     return [(test["Name"].rpartition(": ")[2], test["Pass"], status == "passed") for test, status in pairs]
 
 
-@pytest.mark.parametrize("which", ["sound", "broken"])
+@pytest.mark.parametrize("which", ["working", "broken"])
 def test_every_test_ends_the_same(request, harness, engine, which):
     outcomes = compared(harness, request.getfixturevalue(which), *FILES)
     words = [name.split(",")[0].split() if "," in name else ["pass", "fail"] for name, _, _ in outcomes]
@@ -88,15 +88,15 @@ WRONG_METADATA = [
 ]
 
 
-def test_each_key_of_the_metadata_can_fail(harness, sound):
+def test_each_key_of_the_metadata_can_fail(harness, working):
     configs = [harness.write(f"{n}.yaml", f"schemaVersion: 2.0.0\nmetadataTest: {{{keys}}}") for n, keys in enumerate(WRONG_METADATA)]  # fmt: skip
-    theirs = results(configs[0], *(f"--config={config}" for config in configs[1:]), "--image", sound)
+    theirs = results(configs[0], *(f"--config={config}" for config in configs[1:]), "--image", working)
     checks = (convert(config, None).partition("checks:")[2].replace("metadata", config.stem) for config in configs)
     assert [(test["Name"], test["Pass"]) for test in theirs] == [("Metadata Test", False)] * len(configs)
-    assert harness.qualify(sound, "".join(checks)).expect(1).failed == [config.stem for config in configs]
+    assert harness.qualify(working, "".join(checks)).expect(1).failed == [config.stem for config in configs]
 
 
-def test_json_has_no_defaults_and_run_options_apply(harness, sound):
+def test_json_has_no_defaults_and_run_options_apply(harness, working):
     harness.write("shared/seen", "mounted")
     harness.write("vars.env", "FROM_FILE='a b'")
     script = "id -u; cat /mnt/seen; printenv FROM_FILE PASSED_ON; touch /mnt/x"
@@ -111,16 +111,16 @@ def test_json_has_no_defaults_and_run_options_apply(harness, sound):
         ],
     }  # fmt: skip
     config = harness.write("tests.json", json.dumps(tests, indent="\t").encode())
-    outcomes = compared(harness, sound, config, PASSED_ON="from the host")
+    outcomes = compared(harness, working, config, PASSED_ON="from the host")
     assert [each[1:] for each in outcomes] == [(True, True)] * 2 + [(False, False)] * 2
 
 
-def test_its_traps_are_not_copied(harness, sound):
+def test_its_traps_are_not_copied(harness, working):
     tests = """
         schemaVersion: 2.0.0
         commandTests: [{name: failing setup, setup: [["false"]], command: "true"}]
         fileContentTests: [{name: relative link, path: /opt/app/relative, expectedContents: [numpy]}]
         fileExistenceTests: [{name: fifo, path: /opt/app/pipe, shouldExist: false}]
     """
-    outcomes = compared(harness, sound, harness.write("traps.yaml", tests))
+    outcomes = compared(harness, working, harness.write("traps.yaml", tests))
     assert outcomes == [("failing setup", True, False), ("relative link", False, True), ("fifo", True, False)]

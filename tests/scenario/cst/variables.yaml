@@ -1,4 +1,4 @@
-# Each test's name says how it ends on the sound image and on the broken one. See test_against_the_tool.py.
+# Each test's name says how it ends on the working image and on the broken one. See test_against_the_tool.py.
 # With global variables that tool commits an image for each test, so few tests are in this file.
 schemaVersion: 2.0.0
 

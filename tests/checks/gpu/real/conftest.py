@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from harness.probe import hardware
+from harness.probe.gpu import hardware
 from tests.support.cli import Harness
 
 _ORDER = ("test_kernel", "test_predictions", "test_container", "test_frameworks")

@@ -18,7 +18,7 @@ CUDA_FRAMEWORKS = {
     "jax": ["jax[cuda12]==0.10.2"],
     "onnxruntime": ["onnxruntime-gpu[cuda,cudnn]==1.32.0"],
 }
-# Asked of the framework itself, so that the harness is not its own witness.
+# Asked of the framework itself, so that the harness is not its own observer.
 IS_A_GPU_BUILD = {
     "torch": "bool(module.version.cuda or module.version.hip)",
     "cupy": "True",

@@ -1,0 +1,1 @@
+"""`file`, `tree`, `licenses` and `credentials`: what the image's files hold."""

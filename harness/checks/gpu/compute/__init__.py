@@ -1,0 +1,1 @@
+"""`gpu`: proves that the image computes on each device."""

@@ -1,0 +1,1 @@
+"""`imports` and `packages`: the installed Python packages."""

@@ -1,0 +1,62 @@
+"""The keys of `imports`, and which modules it loads."""
+
+from dataclasses import replace
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from harness.checks.base import Context, Outcome, Severity, failed
+from harness.checks.code import CodeCheck
+from harness.checks.python.imports import auto
+from harness.checks.python.imports.loading import Loader
+from harness.checks.python.imports.pure import Others
+from harness.checks.python.imports.verdict import Judge, damaged
+from harness.checks.python.installed import Installation
+from harness.model.report import Status
+from harness.model.spec import Many
+
+
+def _module_name(name: str) -> str:
+    if not all(part.isidentifier() for part in name.split(".")):
+        raise ValueError(f"'{name}' is not a module's name; write it as `import` takes it, like yaml for PyYAML")
+    return name
+
+
+Modules = Many[Annotated[str, AfterValidator(_module_name)]]
+
+
+class ImportsCheck(CodeCheck):
+    kind: str = "imports"
+    modules: Annotated[Modules, Field(min_length=1)] = ("auto",)
+    preload: Modules = ()
+    abi_warnings: Severity = "warning"
+
+    @property
+    def names_modules(self) -> bool:
+        return self.modules not in (("auto",), ("all",))
+
+    def run(self, context: Context) -> Outcome:
+        session, runtime = context.session, self.runtime(context)
+        python, loader = runtime.interpreter(), Loader(runtime, self.limit)
+        installation = others = None
+        choice = auto.Choice(self.modules, frozenset())
+        if not self.names_modules:
+            installation = Installation.of(runtime, self.limit)
+            if unreadable := [found for found in installation.chosen if found.unreadable]:
+                rerun = runtime.reproduce(["ls", "-lL", str(unreadable[0].unreadable)])
+                return failed(damaged(unreadable, session.identity.name), rerun=rerun)
+            choice = auto.choose(installation.chosen, only_native=self.modules == ("all",))
+            others = Others(installation, choice) if self.modules == ("all",) else None
+        wanted = [*choice.modules, *(others.owners if others else ())]
+        if not wanted:
+            hint = "name the environment with `venv_from` or `python`, or list the `modules`"
+            return Outcome(Status.SKIPPED, f"{python} has no third-party module to import", hint=hint)
+        imported = loader.load([*self.preload, *wanted])
+        if others:
+            imported = loader.apart(imported, self.preload, [*self.preload, *choice.modules])
+        judge = Judge(loader, imported, choice, installation, others, context.has_gpu, self.abi_warnings)
+        outcome = judge.outcome()
+        rerun = runtime.reproduce(
+            [python, "-X", "faulthandler", "-c", "import " + ", ".join(judge.to_repeat(self.preload))]
+        )
+        return replace(outcome, rerun=rerun, facts={"python": python, **outcome.facts})

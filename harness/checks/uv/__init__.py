@@ -1,0 +1,1 @@
+"""`uv-lock` and `uv-sync`: a uv project and its cache."""

@@ -1,0 +1,1 @@
+"""`config`, `command` and `entrypoint`: what the image runs."""

@@ -1,0 +1,1 @@
+"""The Kubernetes client: credentials, requests, watches, admission and nodes."""

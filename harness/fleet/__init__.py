@@ -1,1 +1,0 @@
-"""The machines that run jobs."""

@@ -1,0 +1,298 @@
+"""`uv-sync`, from the source: is a cache warmed for this very sync, shipped, and where uv will look?"""
+
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice
+
+from packaging.utils import canonicalize_name
+
+from harness.checks.uv.sync.check import UvSyncCheck
+from harness.lint.files import Content, Doubt, Files, Node, Warming, absolute, is_within
+from harness.lint.finding import LineFinding, needs_build
+from harness.lint.judge.file import permits
+from harness.lint.judge.lock import ProjectFiles
+from harness.lint.judge.subject import MOST_SEARCHED, Subject
+from harness.lint.selection import EVERY, Selection
+from harness.lint.stage import CACHE_TAG
+from harness.lint.uv_settings import UvSettings
+from harness.lint.words import UNKNOWN
+from harness.lock.errors import Unreadable
+from harness.lock.lockfile import Lock
+from harness.model.errors import did_you_mean
+from harness.model.units import listing
+
+_USUAL_PYTHON = "3.12"  # for the lock's markers, where nothing names one
+_MINOR = re.compile(r"(?:^|[=@a-z/-])(3\.\d+t?)(?:\.\d+)?(?:$|[-/+])")
+_PYTHON_TAG = re.compile(r"(?:\bpython:|\bpython|\bpy)(3\.\d+)")
+
+
+@dataclass(frozen=True)
+class Sync:
+    check: UvSyncCheck
+    project: ProjectFiles
+    subject: Subject
+
+    def findings(self) -> Iterator[LineFinding]:
+        subject, check = self.subject, self.check
+        yield from self.project.absences(subject)
+        if self.project.lock:
+            yield from self._undefined(self._wanted, self.project.lock.content, subject.line_of(self.project.lock))
+        if check.venv and (venv := subject.files.get(check.venv)) and not venv.maybe:
+            summary = f"{check.venv} already exists, and a sync into an old venv proves nothing about the cache"
+            yield LineFinding(
+                subject.line_of(venv),
+                summary,
+                "a new venv",
+                check.venv,
+                "leave the venv out of the image",
+                code="uv-sync.venv",
+                subject=check.venv,
+            )
+        folder = subject.files.get(self.cache)
+        tag = folder and folder.children.get(CACHE_TAG)
+        if UNKNOWN in self.cache:
+            doubt = Doubt(0, "its path depends on a variable or a home that the Dockerfile does not set")
+            yield needs_build("where the cache is", doubt, subject.built.final.line, "set ENV UV_CACHE_DIR")
+        elif not folder or not tag or not tag.warmed:
+            yield self._cold(folder)
+        elif tag.maybe:
+            yield subject.needs_build(f"what the cache at {self.cache} holds", tag)
+        else:
+            yield from self._writable(folder, tag)
+            yield from self._coverage(tag.warmed)
+            yield from self._python([warming for warming in tag.warmed if warming.selection])
+
+    @cached_property
+    def cache(self) -> str:
+        return absolute(self.subject.built.final.workdir, self._settings.cache)
+
+    @cached_property
+    def _settings(self) -> UvSettings:
+        subject, check = self.subject, self.check
+        named = {"UV_CACHE_DIR": check.cache_dir, "UV_PYTHON": check.python}
+        env = {"HOME": subject.user.home, **subject.built.final.env, **subject.container.env, **check.env}
+        env |= {name: value for name, value in named.items() if value}
+        files, folder = subject.files, self.project.folder
+        if check.project_from:
+            files = files.put(f"{folder}/pyproject.toml", self.project.pyproject)
+        return UvSettings(files, folder, {name: value for name, value in env.items() if value is not None})
+
+    @cached_property
+    def _wanted(self) -> Selection:
+        check = self.check
+        groups = {*map(canonicalize_name, check.groups), *self._settings.default_groups, *(["dev"] * check.dev)}
+        no_groups = frozenset(() if check.dev or "dev" in check.groups else ["dev"])
+        return Selection(True, frozenset(map(canonicalize_name, check.extras)), frozenset(groups), no_groups=no_groups)
+
+    @property
+    def _command(self) -> str:
+        check = self.check
+        options = [f"--extra={name}" for name in check.extras] + [f"--group={name}" for name in check.groups]
+        options += ["--no-dev"] * bool(self._wanted.no_groups) + [f"--python={check.python}"] * bool(check.python)
+        return shlex.join(["uv", "sync", "--frozen", "--no-install-project", *options]).replace("=", " ")
+
+    def _cold(self, folder: Node | None) -> LineFinding:
+        built, expected = self.subject.built, f"a warm cache at {self.cache}"
+        final = built.final
+        if folder and folder.rest and folder.rest.line:
+            is_uv = folder.rest.doubt and folder.rest.doubt.cause.startswith("uv fills")
+            is_from_a_base = folder.rest.line in final.borrowed.values()
+            if not is_uv and not is_from_a_base:
+                return self.subject.needs_build(f"what the cache at {self.cache} holds", folder.rest)
+        for name, part in folder.children.items() if folder else ():
+            if name.startswith("archive-v"):
+                return self.subject.needs_build(f"whether {self.cache} holds enough of the cache", part)
+        if any(is_within(self.cache, mount.target) for mount in self.subject.container.mounts):
+            return needs_build("what the cache holds", Doubt(0, f"the scenario mounts {self.cache}"), final.line)
+        if elsewhere := _warm_folder(final.files):
+            line = final.set_at.get("ENV UV_CACHE_DIR", final.line)
+            summary = f"uv will look for its cache at {self.cache}, but it is shipped at {elsewhere}"
+            fix = f"put this in the final stage: ENV UV_CACHE_DIR={elsewhere}"
+            return LineFinding(
+                line,
+                summary,
+                expected,
+                f"a warm cache at {elsewhere}",
+                fix,
+                code="lint.cache-not-shipped",
+                subject=self.cache,
+            )
+        stages = [*built.used, *built.stages]
+        for stage in stages:
+            for warming, (line, how) in stage.lost.items():
+                if warming.selection:
+                    fix = f"warm {self.cache} itself, outside any mount, and leave it in place"
+                    summary = f"the cache warmed at line {warming.line} is not kept: {how}"
+                    return LineFinding(
+                        line,
+                        summary,
+                        expected,
+                        "an empty cache",
+                        fix,
+                        code="lint.cache-not-shipped",
+                        subject=self.cache,
+                    )
+        warmings = sorted((w for stage in stages for w in stage.warmings), key=lambda w: w.selection is None)
+        if not warmings:
+            fix = f"in a builder stage, RUN {self._command}, and COPY its cache to the final stage"
+            return LineFinding(
+                final.line,
+                "nothing warms the uv cache",
+                expected,
+                "no RUN with uv sync",
+                fix,
+                code="lint.cache-not-shipped",
+                subject=self.cache,
+            )
+        warming = warmings[0]
+        is_unnamed = warming.by_default and not self._settings.named_cache
+        if UNKNOWN in warming.cache or (is_unnamed and any("cache" in path for path in final.borrowed)):
+            doubt = Doubt(warming.line, "the Dockerfile does not say where this cache is; its base may")
+            return needs_build("whether the cache is shipped", doubt, 0, "set ENV UV_CACHE_DIR in both stages")
+        return LineFinding(
+            final.line,
+            f"the cache warmed at line {warming.line} does not reach the final stage",
+            expected,
+            f"a cache at {warming.cache} in the stage that warms it",
+            f"COPY --from that stage --chown={self.subject.user.id} {warming.cache} {self.cache}",
+            code="lint.cache-not-shipped",
+            subject=self.cache,
+        )
+
+    def _writable(self, folder: Node, tag: Node) -> Iterator[LineFinding]:
+        subject, user = self.subject, self.subject.user.id
+        for node in (folder, tag):
+            if (allowed := permits(subject, self.cache, node, 2)) is False:
+                found = "a read-only root" if subject.container.read_only else f"owner {node.owner}"
+                fix = f"even an offline sync writes there: COPY it with --chown={user}, to a place outside /root"
+                summary = f"the cache at {self.cache} is not writable by {user}"
+                yield LineFinding(
+                    subject.line_of(node),
+                    summary,
+                    f"writable by {user}",
+                    found,
+                    fix,
+                    code="file.permissions",
+                    subject=self.cache,
+                )
+                return
+            if allowed is None:
+                yield subject.needs_build(f"whether {user} can write to the cache at {self.cache}", node)
+                return
+
+    def _undefined(self, selection: Selection, content: Content | None, line: int) -> Iterator[LineFinding]:
+        """uv refuses an extra or a group that the project does not have."""
+        lock = self._lock(content) if content and not content.relocked_at else None
+        if lock and lock.root and lock.revision:  # earlier locks leave out the empty ones
+            for word, asked, known in (
+                ("extra", selection.extras, lock.extras),
+                ("group", selection.groups, lock.groups),
+            ):
+                for name in sorted(asked - {*known, EVERY, "dev"} - selection.no_groups):
+                    fix = "fix the name, or add it to pyproject.toml and run uv lock"
+                    yield LineFinding(
+                        line,
+                        f"the lock has no {word} {name}",
+                        f"{word} {name}",
+                        did_you_mean(name, known),
+                        fix,
+                        code="lint.unknown-extra",
+                        subject=name,
+                    )
+
+    def _coverage(self, warmed: Sequence[Warming]) -> Iterator[LineFinding]:
+        if self.project.lock is None:
+            return
+        known = [(warming, warming.selection) for warming in warmed if warming.selection]
+        for warming, selection in known:
+            yield from self._undefined(selection, warming.lock, warming.line)
+        content, line = self.project.lock.content, warmed[-1].line
+        lacking = self._lacking_flags([selection for warming, selection in known if warming.lock == content])
+        if not lacking:
+            return
+        fix = f"warm the cache from the same files with the same flags: {self._command}"
+        lock, locks = self._lock(content), [self._lock(warming.lock) for warming, _ in known]
+        found = f"no {listing(lacking)}"
+        if lock and all(locks):
+            python = _minor(self._settings.python, self.subject.built.final.base) or _USUAL_PYTHON
+            pairs = zip(known, locks, strict=True)
+            held = [pin for (_, chosen), its in pairs if its for pin in chosen.packages(its, python.rstrip("t"))]
+            if not (absent := self._wanted.packages(lock, python.rstrip("t")) - set(held)):
+                return
+            found = "no " + listing(sorted(f"{name} {version or ''}".strip() for name, version, _ in absent), 20)
+        by_name = self._lacking_flags([selection for _, selection in known])
+        if vague := [warming for warming in warmed if not warming.selection]:
+            doubt = Doubt(vague[0].line, "what this RUN adds to the cache is known only when it runs")
+            yield needs_build(f"whether the cache holds {listing(by_name or lacking)}", doubt, line)
+        elif by_name:
+            yield LineFinding(
+                line,
+                f"the cache is warmed without {listing(by_name)}",
+                self._command,
+                found,
+                fix,
+                code="lint.cache-differs",
+                subject=self.cache,
+            )
+        elif lock and all(locks):
+            summary = f"the cache is warmed from another lock than the one in {self.project.folder}"
+            yield LineFinding(
+                line, summary, "every package of that lock", found, fix, code="lint.cache-differs", subject=self.cache
+            )
+        else:
+            doubt = self.project.lock.doubt or Doubt(line, "the lock that it reads is made during the build")
+            yield needs_build("whether the cache is warmed from the lock that is shipped", doubt, line)
+
+    def _lacking_flags(self, selections: Sequence[Selection]) -> list[str]:
+        wanted = self._wanted
+        whole = [selection for selection in selections if not selection.no_packages]
+        lacking = [] if any(each.base for each in selections) else ["the project's dependencies"]
+        lacking += [] if whole else sorted({name for each in selections for name in each.no_packages})
+        lacking += [f"extra {name}" for name in sorted(wanted.extras) if not any(s.has_extra(name) for s in selections)]
+        groups = sorted(wanted.groups - wanted.no_groups)
+        return lacking + [f"group {name}" for name in groups if not any(s.has_group(name) for s in selections)]
+
+    def _lock(self, content: Content | None) -> Lock | None:
+        try:
+            return self.subject.lock(content) if content else None
+        except Unreadable:  # the lock's own check reports it
+            return None
+
+    def _python(self, warmed: Sequence[Warming]) -> Iterator[LineFinding]:
+        request, base = self._settings.python, self.subject.built.final.base
+        wanted = _minor(request, base)
+        if not warmed or any(warming.python == request and (request or warming.base == base) for warming in warmed):
+            return
+        used = [_minor(warming.python, warming.base) for warming in warmed]
+        fix = f"warm the cache with --python {request or wanted or 'VERSION'}, and name it in the scenario"
+        if wanted and wanted in used:
+            return
+        if wanted and all(used):
+            summary = f"the cache is warmed for Python {used[-1]}, but the sync uses {wanted}"
+            yield LineFinding(
+                warmed[-1].line,
+                summary,
+                f"Python {wanted}",
+                f"Python {used[-1]}",
+                fix,
+                code="lint.cache-differs",
+                subject=self.cache,
+            )
+        elif request or any(warming.python for warming in warmed):
+            doubt = Doubt(warmed[-1].line, "only one of the two names its Python's version")
+            yield replace(needs_build("whether the cache is warmed for the sync's Python", doubt, 0), fix=fix)
+
+
+def _minor(request: str | None, base: str) -> str | None:
+    """With no request, uv takes the base's own Python, which many tags name."""
+    found = _MINOR.search(request) if request else _PYTHON_TAG.search(base)
+    return found[1] if found else None
+
+
+def _warm_folder(files: Files) -> str | None:
+    entries = islice(files.root.walk("/"), MOST_SEARCHED)
+    tags = (path for path, node in entries if not node.maybe and any(warming.selection for warming in node.warmed))
+    return next((path.rpartition("/")[0] or "/" for path in tags), None)

@@ -1,0 +1,159 @@
+"""Holds a scenario against its Dockerfile."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from harness.checks.base import Check, Outcome
+from harness.checks.files.file import FileCheck
+from harness.checks.files.tree import TreeCheck
+from harness.checks.uv.lock import UvLockCheck
+from harness.checks.uv.sync.check import UvSyncCheck
+from harness.checks.workload.config import ConfigCheck
+from harness.lint.context import BuildContext, read_within
+from harness.lint.dockerfile.build import Built, follow
+from harness.lint.dockerfile.syntax import Malformed, parse
+from harness.lint.finding import LineFinding, display, outcome_of
+from harness.lint.judge import config, file, lock, tree
+from harness.lint.judge.subject import Subject
+from harness.lint.judge.sync import Sync
+from harness.model.errors import InputError
+from harness.model.image import Build
+from harness.model.report import Status
+from harness.model.secrets import Secrets
+from harness.model.units import count, listing
+from harness.scenario.schema import Scenario
+
+_IN_SCOPE = (FileCheck, TreeCheck, ConfigCheck, UvLockCheck, UvSyncCheck)
+
+
+@dataclass(frozen=True)
+class Result:
+    id: str
+    kind: str
+    outcome: Outcome
+
+
+def results(scenario: Scenario, spec: Build, secrets: Secrets) -> Iterator[Result]:
+    """`secrets` learns the Dockerfile's own, before any result that could show one."""
+    try:
+        yield from _results(scenario, spec, secrets)
+    except RecursionError:
+        raise InputError(f"{display(spec.dockerfile_path)} or its context is nested too deeply to follow") from None
+
+
+def notes(scenario: Scenario) -> Iterator[str]:
+    yield "assumed: an external base holds nothing at the scenario's paths"
+    yield "assumed: a RUN touches a path only if it names it or a folder above it, or runs there"
+    if others := [check.id for check in scenario.checks if not isinstance(check, _IN_SCOPE)]:
+        yield f"left to qualify, since they need a running image: {listing(others)}"
+
+
+def warnings_before_build(scenario: Scenario) -> list[tuple[str, Outcome]]:
+    """What is surely wrong in the source, as warnings: the real image has the last word, also on all that is unsure."""
+    found, secrets = [], Secrets()
+    try:
+        for result in results(scenario, scenario.build, secrets) if scenario.build else ():
+            if result.outcome.status is Status.FAILED:
+                found.append(
+                    (
+                        f"lint.{result.id}",
+                        _masked(replace(result.outcome, status=Status.WARNED, unchecked=None), secrets),
+                    )
+                )
+    except Exception:  # whatever lint cannot read, the builder is about to judge
+        pass
+    return found
+
+
+def _masked(outcome: Outcome, secrets: Secrets) -> Outcome:
+    problems = [problem.model_copy(update=secrets.mask_all(problem.model_dump())) for problem in outcome.problems]
+    return replace(outcome, summary=secrets.mask(outcome.summary), problems=problems)
+
+
+def _results(scenario: Scenario, spec: Build, secrets: Secrets) -> Iterator[Result]:
+    path, taken = spec.dockerfile_path, {check.id for check in scenario.checks}
+    context = BuildContext.open(spec.context, path, classic=spec.builder == "classic")
+    if not path.exists() and not path.is_symlink():
+        raise InputError(f"there is no Dockerfile at {path}", "`build.dockerfile` is relative to the context")
+    own_id = _free("dockerfile", taken)
+    try:
+        built = follow(parse(read_within(path, spec.context)), spec, context, list(_watched(scenario.checks)))
+    except Malformed as error:
+        finding = LineFinding(
+            error.line,
+            error.cause,
+            "a Dockerfile that builds",
+            error.cause,
+            "fix that line",
+            code="dockerfile.syntax",
+            subject=display(path),
+        )
+        yield Result(own_id, "dockerfile", outcome_of([finding], path, ""))
+        for check in scenario.checks:
+            if isinstance(check, _IN_SCOPE):
+                yield Result(check.id, check.kind, Outcome(Status.SKIPPED, f"needs {own_id}, which failed"))
+        return
+    seen: set[tuple[str, str]] = set()  # a stage has all that its parent had
+    for values in (values for stage in built.stages for values in (stage.labels, stage.variables)):
+        secrets.add_named(dict(new := values.items() - seen))
+        seen |= new
+    yield Result(own_id, "dockerfile", _dockerfile(built, path))
+    subject = Subject(built, path, context, scenario.container)
+    judged: set[object] = {check.project for check in scenario.checks if isinstance(check, UvLockCheck)}
+    for check in scenario.checks:
+        if outcome := _judge(check, subject):
+            yield Result(check.id, check.kind, outcome.at_severity(check.severity))
+        if isinstance(check, UvSyncCheck) and (folder := check.project or check.project_from) not in judged:
+            judged.add(folder)
+            if not any((project := _project_of(check, subject)).absences(subject)):  # the sync has reported those
+                yield Result(
+                    _free(f"{check.id}.lock", taken), "uv-lock", _lock(project, subject).at_severity(check.severity)
+                )
+
+
+def _dockerfile(built: Built, path: Path) -> Outcome:
+    summary = f"{display(path)}: {count(len(built.used), 'stage')}, and no COPY source is missing"
+    return outcome_of(built.findings, path, summary, {"stages": len(built.used), "base": built.final.base})
+
+
+def _judge(check: Check, subject: Subject) -> Outcome | None:
+    path = subject.dockerfile
+    match check:
+        case FileCheck():
+            return outcome_of(file.findings(check, subject), path, check.path + ("" if check.exists else " is absent"))
+        case TreeCheck():
+            return outcome_of(tree.findings(check, subject), path, f"{check.path} gets nothing that it should not")
+        case ConfigCheck():
+            return outcome_of(config.findings(check, subject), path, "the final stage sets what is expected")
+        case UvLockCheck():
+            return _lock(lock.ProjectFiles.shipped(subject, check.project), subject)
+        case UvSyncCheck():
+            sync = Sync(check, _project_of(check, subject), subject)
+            summary = f"the cache at {sync.cache} is warmed for this sync, and shipped"
+            return outcome_of(sync.findings(), path, summary, {"cache_dir": sync.cache})
+    return None
+
+
+def _lock(project: lock.ProjectFiles, subject: Subject) -> Outcome:
+    findings, facts = lock.judge(project, subject)
+    sources = listing(f"{number} {kind}" for kind, number in facts.get("sources", {}).items())
+    return outcome_of(findings, subject.dockerfile, f"uv.lock matches pyproject.toml; sources: {sources}", facts)
+
+
+def _project_of(check: UvSyncCheck, subject: Subject) -> lock.ProjectFiles:
+    if check.project_from:
+        return lock.ProjectFiles.on_host(check.project_from)
+    return lock.ProjectFiles.shipped(subject, check.project or "/")
+
+
+def _watched(checks: Sequence[Check]) -> Iterator[str]:
+    for check in checks:
+        if isinstance(check, FileCheck | TreeCheck):
+            yield check.path
+        elif isinstance(check, UvLockCheck | UvSyncCheck) and check.project:
+            yield check.project
+
+
+def _free(name: str, taken: set[str]) -> str:
+    return _free(f"{name}_", taken) if name in taken else name

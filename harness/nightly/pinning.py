@@ -1,0 +1,69 @@
+"""Resolves each of a plan's tags once, so that every job of the night is about one image."""
+
+from dataclasses import dataclass
+
+from harness.image.engine import Engine
+from harness.image.pin import pin as pin_local
+from harness.model.errors import HarnessError
+from harness.model.report import Subject
+from harness.nightly.plan import PlanImage
+from harness.registry.client import resolve
+from harness.registry.connection import Settings
+from harness.registry.errors import NotFound, RegistryError
+from harness.registry.reference import is_image_id, parse_reference
+
+
+@dataclass(frozen=True)
+class Pin:
+    name: str  # repository@digest, or the ID of an image that only the engine has
+    subject: Subject
+    note: str | None = None
+    download: int | None = None
+
+
+def pin(image: PlanImage, engine: Engine | None, settings: Settings) -> Pin:
+    """The registry is asked even if the engine has the tag: its copy may be last night's."""
+    text = image.image
+    inspected = engine.inspect_image(text) if engine and (image.pull != "always" or is_image_id(text)) else None
+    local = pin_local(engine, text, inspected).subject if engine and inspected else None
+    if is_image_id(text) or image.pull == "never":
+        if local is None:
+            where = "in the engine" if engine else "without a Docker target"
+            raise HarnessError(f"no such image {where}: {text}", "list the engine's images with: docker images")
+        return _by_digest(local)
+    reference = parse_reference(text)
+    if local and reference.digest:
+        return _by_digest(local)
+    # A bare name means Docker Hub, where a stranger may own it.
+    if local and reference.registry == "docker.io" and "docker.io/" not in text:
+        if local.digest is None:
+            return Pin(str(local.id), local)
+        if local.digest == local.id:  # the containerd image store gives one to what was only built, too
+            return Pin(str(local.id), local, f"the engine's {text} was qualified; `pull: always` would ask Docker Hub")
+    try:
+        contents = resolve(reference, settings)
+    except RegistryError as error:
+        # A copy that came from the registry is not a new build: its tag has expired there, or was withdrawn.
+        if local and local.digest in (None, local.id) and isinstance(error, NotFound):
+            return Pin(str(local.id), local, f"{text} is not in its registry, so the engine's own copy was qualified")
+        fixes = (in_plan_terms(error.fix), "`pull: never` would qualify the engine's copy" if local else None)
+        raise HarnessError(error.message, "; ".join(filter(None, fixes)) or None, error.detail) from None
+    mine = contents.image_for(f"linux/{engine.architecture}") if engine else None
+    subject = Subject(reference=text, repository=reference.repository, digest=contents.digest)
+    if mine:
+        told = {"config_digest": mine.config_digest, "manifest_digest": mine.digest, "platform": mine.platform}
+        subject = subject.model_copy(update=told)
+    note = None
+    if local and not local.digest:
+        note = f"the engine has a {text} that was never pushed; the registry's was qualified (see `pull: never`)"
+    return Pin(f"{reference.repository}@{contents.digest}", subject, note, mine.size if mine else None)
+
+
+def in_plan_terms(fix: str | None) -> str | None:
+    return fix and fix.replace("--plain-http ", "plain_http: ")
+
+
+def _by_digest(local: Subject) -> Pin:
+    """Where it has one of a registry's, so that clusters can pull it too."""
+    has_one = local.digest and (local.digest != local.id or "@" in str(local.reference))
+    return Pin(f"{local.repository}@{local.digest}" if has_one else str(local.id), local)

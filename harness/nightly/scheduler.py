@@ -1,0 +1,202 @@
+"""Starts each job as soon as its image is pinned, its target answers and there is room for it."""
+
+import time
+from collections import Counter
+from dataclasses import replace
+from functools import partial
+
+from harness.model.errors import HarnessError
+from harness.model.interrupts import uninterrupted
+from harness.model.report import Report, Verdict
+from harness.model.units import format_duration, format_status, last_lines
+from harness.model.waits import Abandoned, wait_out
+from harness.nightly import pinning, resume
+from harness.nightly.background import Background
+from harness.nightly.clusters import Clusters
+from harness.nightly.docker_runner import DockerRunner
+from harness.nightly.gpus import Grant, TooFewGpus
+from harness.nightly.load import LoadedPlan
+from harness.nightly.matrix import PlannedJob
+from harness.nightly.tracker import Tracker
+from harness.nightly.worker import CONSOLE, GRACE_SECONDS, Worker
+from harness.registry.connection import Settings
+from harness.run.options import Options
+from harness.run.selection import Selection
+
+_PINS_AT_ONCE = 8
+
+
+class Scheduler:
+    def __init__(self, loaded: LoadedPlan, tracker: Tracker, sign_key: str | None, keep_images: bool) -> None:
+        self._loaded, self._tracker, self._sign_key, self._keep_images = loaded, tracker, sign_key, keep_images
+        self._background = Background()
+        self._waiting = [job for job in loaded.jobs if not tracker.jobs[job.name].finished]
+        self._running: dict[PlannedJob, Worker] = {}
+        self._docker: DockerRunner | HarnessError | None = None
+        self._clusters = Clusters(self._background)
+        # After a resume the pinned ones are looked up too, last, only to say whether their tags have moved.
+        self._unpinned = sorted(tracker.images, key=lambda name: bool(tracker.images[name].pinned))
+        self._pin_errors: dict[str, HarnessError] = {}
+
+    def run(self) -> None:
+        if any(not job.where.context for job in self._loaded.jobs):
+            try:
+                self._docker = DockerRunner(self._loaded, self._tracker, self._background, self._keep_images)
+            except HarnessError as error:
+                self._docker = error
+        for _ in range(_PINS_AT_ONCE):
+            self._pin_next()
+        self._remove_finished_images()
+        self._start_what_fits()
+        while self._background.doing:
+            if self._background.handle_next(1):
+                self._start_what_fits()
+            self._tracker.save_if_due()
+            self._tracker.terminal.still(self._background.doing, len(self._waiting))
+
+    def stop(self) -> None:
+        """Ends the jobs that are still running, and removes the images that the night pulled."""
+        for worker in self._running.values():
+            worker.ask_to_stop()
+        deadline = time.monotonic() + GRACE_SECONDS
+        try:
+            for job, worker in self._running.items():
+                wait_out(f"{job.name} to clean up", partial(worker.wait_until, deadline), GRACE_SECONDS + 1)
+                self._tracker.adopt(job, resumed=False)  # it may have ended by itself first
+            if isinstance(self._docker, DockerRunner):
+                self._docker.clean_up()
+        except Abandoned as error:
+            self._tracker.note(f"{error.message}; jobs clean up by themselves, and the next night removes the images")
+
+    def _pin_next(self) -> None:
+        while self._unpinned:
+            image = self._loaded.images[self._unpinned[0]]
+            # One tag may be listed under several names.
+            names = [name for name in self._unpinned if self._loaded.images[name].source == image.source]
+            self._unpinned = [name for name in self._unpinned if name not in names]
+            on_clusters = any(job.where.context for job in self._waiting if job.image in names)
+            if isinstance(self._docker, HarnessError) and not on_clusters:
+                continue  # its jobs end for want of an engine
+            engine = self._docker.engine if isinstance(self._docker, DockerRunner) else None
+            work = partial(pinning.pin, image, engine, Settings(plain_http=self._loaded.plan.plain_http))
+            self._background.start(f"pinning {names[0]}", work, partial(self._pinned, names))
+            return
+
+    def _pinned(self, names: list[str], pin: pinning.Pin | HarnessError) -> None:
+        if (image := self._tracker.images[names[0]]).pinned:
+            if note := resume.what_moved(image, pin):
+                self._tracker.note(note)
+        elif isinstance(pin, HarnessError):
+            for name in names:
+                self._pin_errors[name] = pin
+                self._tracker.change_image(name, error=self._tracker.problem(pin))
+        else:
+            self._tracker.pinned(names, pin)
+        self._pin_next()
+
+    def _start_what_fits(self) -> None:
+        while self._start_one():
+            pass
+
+    def _start_one(self) -> bool:
+        """The least busy target goes first, so that a long queue on one cluster does not starve the others."""
+        busy = Counter(job.where.name for job in self._running)
+        may_pull = True
+        load = Counter(job.where.context for job in self._running)
+        for job in sorted(self._waiting, key=lambda job: load[job.where.context]):
+            if len(self._running) >= self._loaded.plan.parallel:
+                return False
+            if busy[job.where.name] >= (job.where.spec.parallel or self._loaded.plan.parallel):
+                continue
+            try:
+                pinned = self._ready(job)
+                grant = self._admit(job, pinned, may_pull) if pinned else None
+            except HarnessError as error:
+                self._waiting.remove(job)
+                self._tracker.refuse(job, error, Verdict.INCOMPLETE if isinstance(error, TooFewGpus) else Verdict.ERROR)
+                self._release(job)
+                return True
+            if pinned and grant:
+                self._start(job, pinned, grant)
+                return True
+            may_pull &= bool(job.where.context)  # the disk is not filled with images whose turn has not come
+        return False
+
+    def _release(self, job: PlannedJob) -> None:
+        if isinstance(self._docker, DockerRunner):
+            self._docker.give_back(job)
+        self._remove_finished_images()
+
+    def _remove_finished_images(self) -> None:
+        if isinstance(self._docker, DockerRunner):
+            jobs = (job for job in (*self._waiting, *self._running) if not job.where.context)
+            self._docker.remove_all_but({self._tracker.images[job.image].pinned for job in jobs})
+
+    def _ready(self, job: PlannedJob) -> str | None:
+        """The pinned image, once the target has answered too."""
+        if job.where.context:
+            if not self._clusters.answers(job.where.context):
+                return None
+        elif isinstance(self._docker, HarnessError):
+            raise self._docker
+        if job.image in self._pin_errors:
+            raise self._pin_errors[job.image]
+        return self._tracker.images[job.image].pinned
+
+    def _admit(self, job: PlannedJob, pinned: str, may_pull: bool) -> Grant | None:
+        if isinstance(self._docker, DockerRunner) and not job.where.context:
+            return self._docker.take(job, pinned, may_pull)
+        if "@" not in pinned:
+            reference = self._loaded.images[job.image].image
+            raise HarnessError(f"only the engine has {reference}, so no cluster can pull it", "push it to a registry")
+        return Grant()  # the cluster has its own admission
+
+    def _start(self, job: PlannedJob, pinned: str, grant: Grant) -> None:
+        options = Options(
+            image=pinned,
+            scenario=job.file,
+            discover=job.file is None,
+            gpu=job.gpu,
+            accelerator=job.accelerator,
+            target=job.where.spec.target,
+            variables=job.variables,
+            out=self._tracker.folder.emptied(job.name),
+            gpus=Selection(names=grant.devices),
+        )
+        if job.where.context:
+            pod = job.where.pod.model_copy(update={"gpus": job.gpus or None})
+            options = replace(options, pod=pod, plain_http=self._loaded.plan.plain_http)
+        with uninterrupted(), self._tracker.folder.writing():
+            lock = self._tracker.folder.jobs_lock
+            worker = self._running[job] = Worker(options, self._sign_key, self._loaded.secrets, lock)
+            self._waiting.remove(job)
+            self._background.start(
+                job.name, partial(worker.run, job.timeout), partial(self._ended, job, time.monotonic())
+            )
+        self._tracker.terminal.event(
+            f"started {job.name}" + (f" on GPU {','.join(grant.devices)}" if grant.devices else "")
+        )
+
+    def _ended(self, job: PlannedJob, started: float, status: int | HarnessError) -> None:
+        with uninterrupted():
+            worker, report = self._running.pop(job), self._tracker.folder.report(job.name)
+            if fault := status if isinstance(status, HarnessError) else self._fault(job, worker, status, report):
+                self._tracker.cut_short(job, fault, report, time.monotonic() - started)
+            elif report:
+                self._tracker.finish(job, report)
+        self._release(job)
+        context = job.where.context
+        has_more = any(other.where.context == context for other in self._waiting)
+        if context and has_more and self._tracker.jobs[job.name].verdict is Verdict.ERROR:
+            self._clusters.doubt(context)
+
+    def _fault(self, job: PlannedJob, worker: Worker, status: int, report: Report | None) -> HarnessError | None:
+        """Why the job's own report is not the whole truth, if it is not."""
+        if report and report.scenario.sha256 != job.scenario_record.sha256:
+            return HarnessError(f"{job.file} was changed during the night", "run the night again")
+        if report and status == report.verdict.exit_code and (report.steps or report.error):
+            return None
+        if worker.timed_out:
+            return HarnessError(f"the job did not end in {format_duration(job.timeout)}", "raise the plan's `timeout`")
+        said = self._tracker.folder.last_words(job.name, CONSOLE)
+        return HarnessError(f"the job's process ended early, with {format_status(status)}", None, last_lines(said))

@@ -1,0 +1,1 @@
+"""Facts about files, folders and mounts."""

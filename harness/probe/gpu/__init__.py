@@ -1,0 +1,1 @@
+"""The GPUs, and the programs that compute on them."""

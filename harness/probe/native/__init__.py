@@ -1,0 +1,1 @@
+"""Native libraries: where they are, and their bytes."""

@@ -1,0 +1,1 @@
+"""What a pod needs from inside, since no engine does it."""

@@ -1,0 +1,1 @@
+"""Running programs: as whom, with what limits, and in which temporary folders."""

@@ -1,0 +1,1 @@
+"""What a sync made: its files, and how they are linked to the cache."""

@@ -1,0 +1,76 @@
+"""The checks that apply to each environment that a job could run in, synced or shipped."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from harness.checks.base import Check
+from harness.checks.gpu.arch.check import GpuArchCheck
+from harness.checks.gpu.compute.check import GpuCheck
+from harness.checks.gpu.compute.exercise import Framework
+from harness.checks.gpu.stack.builds import has_a_framework
+from harness.checks.gpu.stack.check import GpuStackCheck
+from harness.checks.native.elf.check import ElfCheck
+from harness.checks.python.imports.check import ImportsCheck
+from harness.checks.python.packages.check import PackagesCheck
+from harness.model.report import Accelerator
+from harness.run import accelerator
+
+# The packages that show a framework's GPU build. torch has one name for all builds, so its company must tell.
+_GPU_FRAMEWORKS: dict[Framework, tuple[str, ...]] = {
+    "torch": ("torch", r"(pytorch-)?triton(-rocm)?|nvidia-cudnn(-cu\d+)?|pytorch-(cuda|gpu)|cudnn"),
+    "cupy": (r"cupy(-(cuda|rocm).*)?|amd-cupy",),
+    "jax": ("jax", r"jax-(cuda|rocm)\d*-plugin"),
+    "onnxruntime": (r"onnxruntime-(gpu|rocm|migraphx)",),
+}
+_ROCM_BASE = frozenset({"ROCM_PATH", "ROCM_HOME", "ROCM_VERSION"})
+
+
+@dataclass(frozen=True)
+class Workload:
+    suffix: str  # of its checks' ids
+    where: Mapping[str, Any]  # `venv_from` or `python`
+    packages: frozenset[str]
+
+    @property
+    def accelerator(self) -> Accelerator | None:
+        return accelerator.by_packages(self.packages)
+
+    @property
+    def frameworks(self) -> tuple[Framework, ...]:
+        return tuple(
+            framework
+            for framework, signs in _GPU_FRAMEWORKS.items()
+            if all(any(re.fullmatch(sign, name) for name in self.packages) for sign in signs)
+        )
+
+
+def accelerator_of(workloads: Sequence[Workload], env: Mapping[str, str]) -> Accelerator | None:
+    """PyPI's default wheels are for CUDA, so on a ROCm base they are a fault and not the image's purpose."""
+    if _ROCM_BASE & set(env) and "CUDA_VERSION" not in env:
+        return "rocm"
+    packages = (name for workload in workloads for name in workload.packages)
+    return accelerator.by_packages(packages) or accelerator.by_variables(env)
+
+
+def of_the_code(workload: Workload) -> Iterator[Check]:
+    yield PackagesCheck(id=f"packages{workload.suffix}", **workload.where)
+    yield ImportsCheck(id=f"imports{workload.suffix}", modules=("all",), **workload.where)
+    yield ElfCheck(id=f"elf{workload.suffix}", **workload.where)
+
+
+def of_the_gpu(workloads: Sequence[Workload], image: Accelerator | None, has_cuda_files: bool) -> Iterator[Check]:
+    """Where some environments show GPU packages, the others are taken to be for the CPU."""
+    shown = [workload for workload in workloads if workload.accelerator or workload.frameworks]
+    has_rivals = len({workload.accelerator for workload in shown} - {None}) > 1
+    for workload in shown or workloads:
+        own = workload.accelerator if has_rivals else None
+        where, suffix = workload.where, workload.suffix
+        # With no sign of a GPU, a framework may still be the wrong build for the run's --accelerator.
+        if image or has_cuda_files or has_a_framework(workload.packages):
+            yield GpuStackCheck(id=f"gpu-stack{suffix}", accelerator=own, suspicious="warning", **where)
+        if (image or workload.frameworks) and own in (None, image):
+            if workload.packages:
+                yield GpuArchCheck(id=f"gpu-arch{suffix}", **where)
+            yield GpuCheck(id=f"gpu{suffix}", frameworks=workload.frameworks, **where)

@@ -1,0 +1,178 @@
+"""Runs a scenario's checks: file facts first, then the rest in order, each in the right container."""
+
+import re
+import time
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from harness.checks.base import Check, Context, Outcome, Venv, failed, finding_of
+from harness.model.errors import HarnessError, did_you_mean
+from harness.model.report import Status
+from harness.report.recorder import Recorder
+from harness.run import budgets, grouping
+from harness.scenario.order import with_needs
+from harness.scenario.schema import Scenario
+from harness.targets.protocol import Purpose, Session, Target
+
+_TEMPORARY = re.compile(r"(?:/[\w.-]{1,100}){0,10}/harness-[0-9a-f]{8}(/venv)?(?![\w-])")
+
+
+class Execution:
+    def __init__(
+        self, target: Target, inspection: Context, recorder: Recorder, no_gpu_because: str, in_turns: bool = False
+    ) -> None:
+        """`in_turns` is for a target that can give its GPUs to only one container at a time."""
+        self._in_turns = in_turns
+        self._target = target
+        self._inspection = replace(inspection, no_gpu_because=no_gpu_because, unmounted=self._open_unmounted)
+        self._unmounted: Session | None = None
+        self._recorder = recorder
+        self._shared: Session | None = inspection.session if target.inspection_can_work() else None
+        self._may_take_shared: Check | None = None
+        self._ids: list[str] = []
+        self._venvs: dict[str, tuple[Session, Venv]] = {}
+
+    def run(self, scenario: Scenario, only: Sequence[str]) -> None:
+        self._ids = [check.id for check in scenario.checks]
+        chosen_budgets = [budget for budget in scenario.budgets if not only or budget.id in only]
+        wanted = {*only, *(name for budget in chosen_budgets for name in budget.checks)}
+        checks = with_needs(scenario.checks, [c.id for c in scenario.checks if not only or c.id in wanted])
+        checks = grouping.by_container(checks) if self._in_turns else checks
+        inspected = self._inspect([check for check in checks if check.purpose is Purpose.INSPECT])
+        self._may_take_shared = _heir_of_inspection(checks)
+        users = Counter(check.venv_source for check in checks)
+        for check in checks:
+            self._recorder.listener.begin(check.id)
+            if skip := self._reason_to_skip(check):
+                self._recorder.result(check.id, check.kind, skip)
+            else:
+                outcome, seconds = inspected.get(check.id) or self._work(check)
+                outcome = budgets.within_own_budget(check, self._recorder.acceptance.applied(outcome), seconds)
+                self._recorder.result(check.id, check.kind, outcome.at_severity(check.severity), seconds, check.budget)
+                for name, part in outcome.parts.items():
+                    part = part.at_severity(check.severity)
+                    self._recorder.part(check.id, name, check.kind, part, part.work_seconds or 0)
+            users[check.venv_source] -= 1
+            for finished in [name for name in self._venvs if not users[name]]:
+                self._venvs.pop(finished)[0].close()  # a venv may be 30 GB
+        for budget in chosen_budgets:
+            outcome = budgets.judge(budget, self._recorder.results, self._recorder.usable).at_severity(budget.severity)
+            self._recorder.result(budget.id, "budget", outcome, outcome.work_seconds or 0)
+
+    def _inspect(self, checks: Sequence[Check]) -> dict[str, tuple[Outcome, float]]:
+        """Before anything has run, so that no command can change what they see."""
+        session = self._inspection.session
+        self._recorder.listener.begin("files")
+        session.prefetch(query for check in checks for query in check.reads())
+        outcomes = {check.id: _attempt(check, self._inspection) for check in checks}
+        session.forget()  # what runs in it next may change the files
+        self._close_unmounted()
+        return outcomes
+
+    def _open_unmounted(self) -> Session | None:
+        if self._target.has_mounts and not self._unmounted:
+            self._unmounted = self._target.open(Purpose.UNMOUNTED)
+        return self._unmounted
+
+    def _close_unmounted(self) -> None:
+        if session := self._unmounted:
+            self._unmounted = None
+            session.close()
+
+    def _reason_to_skip(self, check: Check) -> Outcome | None:
+        results = self._recorder.results
+        if unknown := [name for name in check.all_needs if name not in results]:
+            return Outcome(
+                Status.SKIPPED, f"needs {unknown[0]}, which was not discovered; {did_you_mean(unknown[0], self._ids)}"
+            )
+        blocking = [results[name] for name in check.all_needs if name not in self._recorder.usable]
+        if check.needs_gpu and not self._inspection.has_gpu:
+            return Outcome(Status.SKIPPED, f"needs a GPU, and {self._inspection.no_gpu_because}", needs_gpu=True)
+        if blocking:
+            need = min(blocking, key=lambda need: need.needs_gpu)
+            how = {Status.FAILED: "failed", Status.ERROR: "could not tell"}.get(need.status, "was skipped")
+            return Outcome(Status.SKIPPED, f"needs {need.id}, which {how}", needs_gpu=need.needs_gpu)
+        if (source := check.venv_source) and source not in self._venvs:
+            return Outcome(Status.SKIPPED, f"needs the venv of {source}, which did not make one")
+        return None
+
+    def _work(self, check: Check) -> tuple[Outcome, float]:
+        started = time.monotonic()
+        try:
+            session, venv = self._session_for(check)
+        except HarnessError as error:
+            return failed(finding_of(error, check.id)), time.monotonic() - started
+        booting = time.monotonic() - started
+        context = replace(self._inspection, session=session, venv=venv, open_session=self._target.open)
+        outcome, seconds = _attempt(check, context)
+        self._close_unmounted()
+        if outcome.venv:
+            self._venvs[check.id] = session, outcome.venv
+        elif check.wants_own_container:
+            session.close()
+        if outcome.work_seconds is None:
+            outcome = replace(outcome, work_seconds=seconds)
+        return outcome, booting + seconds
+
+    def _session_for(self, check: Check) -> tuple[Session, Venv | None]:
+        if check.venv_source:
+            return self._venvs[check.venv_source]
+        if check.wants_own_container:
+            if (spare := self._shared) and check is self._may_take_shared and _is_as_new(spare):
+                self._shared = None
+                return spare, None
+            if self._in_turns and self._shared:
+                self._shared.close()
+            return self._target.open(check.purpose), None
+        if self._shared is None or not self._shared.alive:
+            if self._in_turns and self._shared:
+                self._recorder.note(f"{check.id} has a new container, without what earlier commands left in theirs")
+            self._shared = self._target.open(Purpose.WORK)
+        return self._shared, None
+
+
+def _heir_of_inspection(checks: Sequence[Check]) -> Check | None:
+    """The first check that wants a new container, if no other would use the shared one. That saves a boot."""
+    working = [check for check in checks if check.purpose is not Purpose.INSPECT and not check.venv_source]
+    return working[0] if working and all(check.wants_own_container for check in working) else None
+
+
+def _is_as_new(session: Session) -> bool:
+    return session.alive and session.is_container and session.is_untouched and session.has_no_network
+
+
+def _attempt(check: Check, context: Context) -> tuple[Outcome, float]:
+    started = time.monotonic()
+    try:
+        outcome = check.run(context)
+    except HarnessError as error:
+        outcome = failed(finding_of(error, check.id))
+    outcome = _without_temporary_paths(outcome)
+    if shortfall := context.session.shortfall:
+        outcome = _in_doubt(outcome, shortfall)
+    if outcome.status is Status.FAILED and not outcome.rerun:
+        outcome = replace(outcome, rerun=context.session.shell_command())
+    return outcome, time.monotonic() - started + context.session.claim_prefetched_seconds()
+
+
+def _without_temporary_paths(outcome: Outcome) -> Outcome:
+    """A sync's venv is gone when the advice is read, and a subject must be the same in every run."""
+
+    def lasting(text: str) -> str:
+        return _TEMPORARY.sub(lambda found: "$VENV" if found[1] else "$PROJECT", text) if "/harness-" in text else text
+
+    problems = [
+        problem.model_copy(update={key: lasting(text) for key, text in problem.model_dump(exclude_none=True).items()})
+        for problem in outcome.problems
+    ]
+    return replace(
+        outcome, summary=lasting(outcome.summary), hint=outcome.hint and lasting(outcome.hint), problems=problems
+    )
+
+
+def _in_doubt(outcome: Outcome, shortfall: str) -> Outcome:
+    outcome = replace(outcome, parts={name: _in_doubt(part, shortfall) for name, part in outcome.parts.items()})
+    if outcome.status is not Status.FAILED:
+        return outcome
+    return replace(outcome, status=Status.ERROR, summary=f"could not tell, since {shortfall}: {outcome.summary}")

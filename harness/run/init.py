@@ -1,0 +1,88 @@
+"""Writes down what discovery would check, as a scenario to keep and to add to."""
+
+import os
+import secrets
+from collections.abc import Callable, Iterator
+from contextlib import closing
+
+from harness.checks.base import Check
+from harness.image import transfer
+from harness.image.engine import Engine
+from harness.image.pin import Pinned, pin
+from harness.image.progress import Watch
+from harness.model.container import Container
+from harness.model.errors import HarnessError
+from harness.model.image import ImageConfig
+from harness.model.secrets import Secrets
+from harness.registry.reference import is_image_id
+from harness.run.discovery.plan import Plan, discover
+from harness.run.options import Options
+from harness.scenario.descriptions import of_kind
+from harness.scenario.writing import Part, write
+from harness.targets.docker.target import DockerTarget
+from harness.targets.protocol import Purpose
+
+# Other variables may hold secrets, and most change from one build to the next.
+_KEPT_VARIABLES = ("UV_CACHE_DIR", "UV_PROJECT_ENVIRONMENT", "VIRTUAL_ENV")
+
+
+def first_scenario(reference: str, tell: Callable[[str], None]) -> str:
+    """`tell` gets what the user should hear now, and not only when they read the file."""
+    engine = Engine()
+    image = _obtain(engine, reference, tell)
+    with closing(DockerTarget(engine, image, Container(), secrets.token_hex(6))) as target:
+        plan = discover(target, target.open(Purpose.INSPECT), None)
+    known = Secrets()
+    for variables in (os.environ, image.config.labels, image.config.env):
+        known.add_named(variables)
+    checks, left_out = [], set[str]()
+    doubts = [f"No check below covers this, which {each.status}: {each.summary}" for each in plan.findings.values()]
+    doubts += [f"This scenario proves less than it might, since {gap}" for gap in plan.gaps]
+    for part in (_config(image.config, plan, known), *_discovered(plan)):
+        needs = {*part.keys.get("needs", ()), part.keys.get("venv_from")}
+        if known.mask_all(dict(part.keys)) == part.keys and not needs & left_out:
+            checks.append(part)
+        else:
+            left_out.add(part.keys["id"])
+            doubts.append(f"A `{part.keys['kind']}` check was left out, since it would have held a secret")
+    for doubt in doubts:
+        tell(known.mask(doubt))
+    heading = [f"Written by harness init, which found: {plan.summary}.", *plan.notes, *doubts]
+    top = {"image": reference, **({"accelerator": plan.accelerator} if plan.accelerator else {})}
+    return write([*map(known.mask, heading), "Save it as harness.yaml, and run: harness qualify"], [Part(top)], checks)
+
+
+def _obtain(engine: Engine, reference: str, tell: Callable[[str], None]) -> Pinned:
+    if (inspected := engine.inspect_image(reference)) is None and not is_image_id(reference):
+        tell(f"pulling {reference}")
+        transfer.pull(engine, reference, Watch(Options.stall_seconds, lambda line: None, lambda line: None))
+        inspected = engine.inspect_image(reference)
+    if inspected is None:
+        raise HarnessError(f"no such image in the engine: {reference}", "list what it has with: docker images")
+    return pin(engine, reference, inspected)
+
+
+def _config(config: ImageConfig, plan: Plan, known: Secrets) -> Part:
+    env = {name: config.env[name] for name in _KEPT_VARIABLES if name in config.env}
+    keys = {
+        "id": "image-config" if any(check.id == "config" for check in plan.checks) else "config",
+        "kind": "config",
+        "user": config.user or "root",
+        "workdir": config.workdir if config.workdir.startswith("/") and config.workdir != "/" else None,
+        "env": {name: value for name, value in env.items() if known.mask(value) == value},
+    }
+    return Part({key: value for key, value in keys.items() if value}, [of_kind("config")])
+
+
+def _discovered(plan: Plan) -> Iterator[Part]:
+    explained: set[str] = set()
+    for check in plan.checks:
+        yield Part(_keys(check), [] if check.kind in explained else [of_kind(check.kind)])
+        explained.add(check.kind)
+
+
+def _keys(check: Check) -> dict[str, object]:
+    """Its own keys come before those that every check has."""
+    written = check.as_written()
+    own = {key: value for key, value in written.items() if key not in Check.model_fields}
+    return {"id": check.id, "kind": check.kind, **own, **written}
