@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from harness.lint.words import UNKNOWN
+from harness.shell.expansion import UNKNOWN
 
 Table = Literal["user", "group"]
 

@@ -10,10 +10,10 @@ from typing import Literal
 from harness.lint.accounts import Id
 from harness.lint.listing import Listing
 from harness.lint.selection import Selection
-from harness.lint.words import UNKNOWN, part_globs
 from harness.lock.errors import MAX_BYTES
 from harness.model.errors import InputError
 from harness.probe.files.globs import name_matches
+from harness.shell.expansion import UNKNOWN, has_glob
 
 _MOST_LINKS = 40
 
@@ -229,7 +229,7 @@ class Files:
         """The matches, and the folders that may hold more of them. `deep` lets ** cross folders."""
         paths, unsure = ["/"], []
         for part in parts(pattern):
-            if not part_globs(part):
+            if not has_glob(part):
                 paths = [posixpath.join(path, part) for path in paths]
                 continue
             folders = [(path, node) for path in paths if (node := self.get(path))]

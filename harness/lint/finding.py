@@ -7,10 +7,10 @@ from typing import Any
 
 from harness.checks.base import Outcome, judged
 from harness.lint.files import Doubt
-from harness.lint.words import shown
 from harness.model.report import Finding, Status
+from harness.shell.expansion import shown
 
-MOST_TOLD = 50
+MOST_SHOWN = 50
 
 
 @dataclass(frozen=True)
@@ -63,11 +63,11 @@ def outcome_of(findings: Iterable[LineFinding], file: Path, if_none: str, facts:
     if not every:
         return Outcome(Status.PASSED, shown(if_none), facts=facts)
     told = [each for each in every if each.is_certain] or every
-    places = [{"file": display(each.file or file), "line": each.line} for each in told[:MOST_TOLD]]
+    places = [{"file": display(each.file or file), "line": each.line} for each in told[:MOST_SHOWN]]
     problems = [each.finding(f"{place['file']}:{place['line']}") for each, place in zip(told, places, strict=False)]
     rest = [each for each in every if not each.is_certain] if told[0].is_certain else []
     unchecked = outcome_of(rest, file, if_none, facts) if rest else None
-    return judged(problems, if_none, most=MOST_TOLD, facts={**facts, "locations": places}, unchecked=unchecked)
+    return judged(problems, if_none, most=MOST_SHOWN, facts={**facts, "locations": places}, unchecked=unchecked)
 
 
 def display(file: Path) -> str:

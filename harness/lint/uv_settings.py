@@ -8,10 +8,10 @@ from packaging.utils import canonicalize_name
 
 from harness.lint.files import Files, absolute
 from harness.lint.selection import EVERY
-from harness.lint.words import UNKNOWN
 from harness.lock.document import Node as Table
 from harness.lock.document import load
 from harness.lock.errors import Unreadable
+from harness.shell.expansion import UNKNOWN
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Lint's work grows in line with the Dockerfile. Steps are counted; benchmarks/lint_growth.py has the times."""
 
 import random
+import re
 import sys
 
 import pytest
@@ -9,6 +10,7 @@ from harness.lint.listing import Listing
 from tests.support.dockerfiles import SHAPES
 
 SIZE = 30
+COUNTED = re.compile(r"/harness/(lint|shell)/")
 
 
 def lines_run(work):
@@ -19,7 +21,7 @@ def lines_run(work):
         count += 1
         return step
 
-    sys.settrace(lambda frame, event, argument: step if "/harness/lint/" in frame.f_code.co_filename else None)
+    sys.settrace(lambda frame, event, argument: step if COUNTED.search(frame.f_code.co_filename) else None)
     try:
         work()
     finally:

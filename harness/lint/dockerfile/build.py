@@ -12,11 +12,12 @@ from harness.lint.dockerfile.copying import Copy, Origin
 from harness.lint.dockerfile.running import Run
 from harness.lint.dockerfile.syntax import Dockerfile, Instruction, Malformed
 from harness.lint.files import Doubt, Files, Node, absolute, anything, ensured
-from harness.lint.finding import MOST_TOLD, LineFinding
+from harness.lint.finding import MOST_SHOWN, LineFinding
 from harness.lint.stage import Stage
-from harness.lint.words import UNKNOWN, Expander, Unbalanced, split
 from harness.model.errors import InputError, did_you_mean
 from harness.model.image import Build
+from harness.shell.expansion import UNKNOWN, Expander
+from harness.shell.lexer import Unbalanced, split
 
 _SET_BY_BASES = {"PATH", "LD_LIBRARY_PATH", "PYTHONPATH", "HOME", "CUDA_HOME"}
 _PLATFORM_ARGS = {
@@ -58,7 +59,7 @@ class _Builder:
         self._plans: list[_Plan] = []
         self._named: dict[str, int] = {}  # the last stage of each name
         self._bases: set[str] = set()
-        self._strangers = 0  # names in --from that are no stage's
+        self._unknown_stages = 0  # names in --from that are no stage's
         self._stages: dict[int, Stage | None] = {}  # None while it is being followed
         self._caches: dict[str, Node] = {}
         steps = (step for step in dockerfile.instructions if step.keyword in ("ARG", "ENV"))
@@ -199,8 +200,8 @@ class _Builder:
         index = self._index(name) if as_number(name) is None else as_number(name)
         if index is None:
             if name.replace("-", "_").isidentifier() and name not in self._bases:
-                self._strangers += 1
-                near = did_you_mean(name, filter(None, self._named)) if self._strangers <= MOST_TOLD else name
+                self._unknown_stages += 1
+                near = did_you_mean(name, filter(None, self._named)) if self._unknown_stages <= MOST_SHOWN else name
                 summary = f"no stage is named {name}, so it is taken for an image"
                 plan.doubts.append(
                     LineFinding(

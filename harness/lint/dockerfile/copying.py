@@ -22,13 +22,14 @@ from harness.lint.files import (
     merged,
     parts,
 )
-from harness.lint.finding import MOST_TOLD, LineFinding, display, needs_build
+from harness.lint.finding import MOST_SHOWN, LineFinding, display, needs_build
 from harness.lint.ignore import Ignore
 from harness.lint.listing import Listing
 from harness.lint.modes import changed_mode, is_absolute
 from harness.lint.stage import Stage
-from harness.lint.words import UNKNOWN, Expander, part_globs, split
 from harness.model.errors import did_you_mean
+from harness.shell.expansion import UNKNOWN, Expander, has_glob
+from harness.shell.lexer import split
 
 _REMOTE = re.compile(r"https?://|git[@:]|ssh://")
 _GIT = re.compile(r"^(git[@:]|ssh://)|\.git(#|$)")
@@ -67,7 +68,7 @@ class Origin:
                 )
             )
             return []
-        if part_globs(path) and not ((literal := self.files.get(path)) and not literal.maybe):
+        if has_glob(path) and not ((literal := self.files.get(path)) and not literal.maybe):
             paths, unsure = self.files.glob(path)
             found = [(match, node) for match in paths if (node := self.files.get(match))]
             if unsure or not (found or self.is_whole(path)):
@@ -113,7 +114,7 @@ class Origin:
         folder = self.files.get(posixpath.dirname(path))
         near = (
             did_you_mean(posixpath.basename(path), folder.children)
-            if folder and len(stage.findings) < MOST_TOLD
+            if folder and len(stage.findings) < MOST_SHOWN
             else ""
         )
         staged = "; if a script stages the context, name it with --context" if self.context else ""

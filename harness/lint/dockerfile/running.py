@@ -10,7 +10,7 @@ from harness.lint.files import Doubt, Node, absolute, anything
 from harness.lint.shell.interpreter import run_argv
 from harness.lint.shell.process import Process
 from harness.lint.stage import Stage
-from harness.lint.words import UNKNOWN, Expander
+from harness.shell.expansion import UNKNOWN, Expander
 
 
 @dataclass(frozen=True)

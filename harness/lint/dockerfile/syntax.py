@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from harness.lint.words import Unbalanced, end_of_word, split
+from harness.shell.lexer import Unbalanced, end_of_word, split, unquoted
 
 _KEYWORDS = frozenset({
     "ADD", "ARG", "CMD", "COPY", "ENTRYPOINT", "ENV", "EXPOSE", "FROM", "HEALTHCHECK", "LABEL", "MAINTAINER",
@@ -114,7 +114,7 @@ def _heredocs(line: int, text: str, lines: Iterator[tuple[int, str]]) -> Iterato
     except Unbalanced:
         return
     for opener in filter(None, map(_HEREDOC.fullmatch, words)):
-        name, body = re.sub(r"""['"\\]""", "", opener[2]), []
+        name, body = unquoted(opener[2]), []
         for _, row in lines:
             row = row.lstrip("\t") if opener[1] else row
             if row == name:

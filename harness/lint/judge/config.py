@@ -6,9 +6,9 @@ from harness.checks.workload.config import ConfigCheck, is_negative
 from harness.lint.files import Doubt
 from harness.lint.finding import LineFinding, needs_build
 from harness.lint.judge.subject import Subject
-from harness.lint.words import UNKNOWN
 from harness.model.image import ImageConfig
 from harness.probe.files.globs import is_glob
+from harness.shell.expansion import UNKNOWN
 
 
 def findings(check: ConfigCheck, subject: Subject) -> Iterator[LineFinding]:

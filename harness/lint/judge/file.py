@@ -12,8 +12,8 @@ from harness.lint.accounts import ROOT
 from harness.lint.files import Content, Doubt, Node
 from harness.lint.finding import LineFinding, display, needs_build
 from harness.lint.judge.subject import Subject
-from harness.lint.words import part_globs
 from harness.model.units import count
+from harness.shell.expansion import has_glob
 
 _MOST_MATCHES = 2000
 
@@ -24,7 +24,7 @@ def findings(check: FileCheck, subject: Subject) -> Iterator[LineFinding]:
         yield needs_build(f"what {check.path} is", Doubt(0, "the base may set its variables"), subject.built.final.line)
         return
     literal = files.get(check.path, follow=False)
-    is_glob = part_globs(check.path) and not (literal and not literal.maybe)
+    is_glob = has_glob(check.path) and not (literal and not literal.maybe)
     paths, unsure = files.glob(check.path, deep=True) if is_glob else ([check.path] if literal else [], [])
     matches = [(path, node) for path in paths[:_MOST_MATCHES] if (node := files.get(path, follow=False))]
     asks_more = check.model_fields_set - set(Check.model_fields) - {"path", "exists"}

@@ -18,11 +18,11 @@ from harness.lint.judge.subject import MOST_SEARCHED, Subject
 from harness.lint.selection import EVERY, Selection
 from harness.lint.stage import CACHE_TAG
 from harness.lint.uv_settings import UvSettings
-from harness.lint.words import UNKNOWN
 from harness.lock.errors import Unreadable
 from harness.lock.lockfile import Lock
 from harness.model.errors import did_you_mean
 from harness.model.units import listing
+from harness.shell.expansion import UNKNOWN
 
 _USUAL_PYTHON = "3.12"  # for the lock's markers, where nothing names one
 _MINOR = re.compile(r"(?:^|[=@a-z/-])(3\.\d+t?)(?:\.\d+)?(?:$|[-/+])")

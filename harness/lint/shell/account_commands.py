@@ -6,7 +6,7 @@ from dataclasses import replace
 from harness.lint.accounts import as_number
 from harness.lint.files import Doubt
 from harness.lint.shell.process import Arguments, NotUnderstood, Process
-from harness.lint.words import UNKNOWN
+from harness.shell.expansion import UNKNOWN
 
 _USERADD = (
     "-u", "--uid", "-g", "--gid", "-G", "--groups", "-d", "--home-dir", "--home", "-s", "--shell", "-c", "--comment",

@@ -9,7 +9,7 @@ from harness.lint.files import Content, Doubt, Node, anything, ensured, merged
 from harness.lint.modes import changed_mode, is_absolute
 from harness.lint.shell.process import Arguments, NotUnderstood, Process
 from harness.lint.stage import CACHE_TAG
-from harness.lint.words import UNKNOWN
+from harness.shell.expansion import UNKNOWN
 
 _QUIET = ("-f", "-v", "--force", "--verbose")
 _RECURSIVE = ("-r", "-R", "--recursive")

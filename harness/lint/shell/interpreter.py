@@ -11,10 +11,10 @@ from harness.lint.shell.process import Arguments, Process
 from harness.lint.shell.syntax import Chain, Command, Pipeline, Script, parse
 from harness.lint.stage import CACHE_TAG
 from harness.lint.uv_settings import UvSettings
-from harness.lint.words import UNKNOWN, Expander, Field, Unbalanced
+from harness.shell.expansion import UNKNOWN, Expander, Field
+from harness.shell.lexer import ASSIGNMENT, Unbalanced
 
 _SHELLS = ("sh", "bash", "dash", "ash", "zsh")
-_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL | re.ASCII)
 _SHEBANG = re.compile(rb"#!\s*\S*/(env\s+)?(ba|da|a|z)?sh\b")
 _BRACES = re.compile(r"(?<!\$)\{([^{}\s'\"]*,[^{}\s'\"]*)\}")
 # Programs that run the rest of their arguments: their options with a value, and how many operands come first.
@@ -35,14 +35,14 @@ _MOST_SCRIPT_BYTES = 64 << 10
 def run_argv(process: Process, argv: Sequence[str]) -> None:
     """As a program of its own, so that it changes nothing in the shell that started it."""
     process, argv = process.child(), list(argv)
-    while argv and (assignment := _ASSIGNMENT.fullmatch(argv[0])):
+    while argv and (assignment := ASSIGNMENT.fullmatch(argv[0])):
         process.variables[assignment[1]] = assignment[2]
         process.exported.add(assignment[1])
         argv.pop(0)
     if not argv:
         return
     name = posixpath.basename(argv[0])
-    if not next(process.fuel, 0):
+    if not next(process.commands_left, 0):
         process.doubt("/", "this RUN is too long to follow")
     elif name in _SHELLS or name == "su":
         _start_shell(process, name, argv[1:])
@@ -143,10 +143,10 @@ class _Shell:
 
     def _chain(self, chain: Chain, must_succeed: bool) -> None:
         """Commands are taken to succeed. A test may not, unless the build would stop with it."""
-        last_fallback = max((index for index, (joint, _) in enumerate(chain) if joint == "||"), default=-1)
+        last_fallback = max((index for index, (operator, _) in enumerate(chain) if operator == "||"), default=-1)
         is_sure = True
-        for index, (joint, pipeline) in enumerate(chain):
-            with self._only_if(joint == "&&" and (is_sure or (must_succeed and index > last_fallback))):
+        for index, (operator, pipeline) in enumerate(chain):
+            with self._only_if(operator == "&&" and (is_sure or (must_succeed and index > last_fallback))):
                 self._pipeline(pipeline)
             last = pipeline[-1]
             is_sure = is_sure and not _may_fail(last)
@@ -163,7 +163,7 @@ class _Shell:
 
     def _command(self, command: Command) -> None:
         process = self._process
-        if not next(process.fuel, 0):
+        if not next(process.commands_left, 0):
             process.doubt("/", "this RUN is too long to follow")
             return
         self._redirect(command)
@@ -187,23 +187,24 @@ class _Shell:
         process.stdin = ""
         for _, token in command.redirects:
             if (body := token.document) is not None:
-                process.stdin = body if re.search(r"""['"\\]""", token.text) else self._words.document(body)
+                process.stdin = body if token.is_quoted else self._words.document(body)
         for operator, token in command.redirects:
-            if operator in (">", ">>", ">|", "&>", "&>>"):
-                is_known = operator == ">" and command.words == ("cat",) and UNKNOWN not in (process.stdin or UNKNOWN)
+            if operator.text in (">", ">>", ">|", "&>", "&>>"):
+                is_copy = operator.text == ">" and operator.is_output and command.words == ("cat",)
+                is_known = is_copy and UNKNOWN not in (process.stdin or UNKNOWN)
                 process.write(self._words.text(token.text), Content(process.stdin.encode()) if is_known else None)
 
     def _simple(self, raw: Sequence[str]) -> None:
         process = self._process
-        count = next((index for index, word in enumerate(raw) if not _ASSIGNMENT.match(word)), len(raw))
-        assignments = [self._words.text(word) for word in raw[:count]]
+        count = next((index for index, word in enumerate(raw) if not ASSIGNMENT.match(word)), len(raw))
+        assignments = [self._assignment(word) for word in raw[:count]]
         if raw[count : count + 1] in (("export",), ("readonly",), ("local",)):
-            assignments = [self._words.text(word) for word in raw[count + 1 :]]
+            assignments = [self._assignment(word) for word in raw[count + 1 :]]
             process.exported |= {word.partition("=")[0] for word in assignments if raw[count] == "export"}
             count = len(raw)
         match self._expand(raw[count:]):
             case []:
-                for found in filter(None, map(_ASSIGNMENT.fullmatch, assignments)):
+                for found in filter(None, map(ASSIGNMENT.fullmatch, assignments)):
                     process.variables[found[1]] = found[2] if process.is_sure else UNKNOWN
             case ["cd" | "pushd", *rest]:
                 folder = rest[-1] if rest else process.variables.get("HOME", UNKNOWN)
@@ -231,10 +232,13 @@ class _Shell:
             case argv:
                 run_argv(process, [*assignments, *argv])
 
+    def _assignment(self, word: str) -> str:
+        found = ASSIGNMENT.fullmatch(word)
+        return f"{found[1]}={self._words.text(found[2])}" if found else self._words.text(word)
+
     def _expand(self, raw: Sequence[str]) -> list[str]:
         words: list[str] = []
         for word in raw:
-            word = re.sub(r"^~(?=/|$)", '"$HOME"', word)
             spellings = [word]
             if braces := _BRACES.search(word[:4096]):  # /bin/sh is bash on some bases and not on others
                 is_plain = self._has_braces and not _BRACES.search(word, braces.end()) and not set(word) & set("'\"")

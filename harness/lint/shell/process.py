@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from harness.lint.accounts import ROOT, User
 from harness.lint.files import Content, Doubt, Node, absolute, anything, ensured, opened
 from harness.lint.stage import BASE_NAMES, Stage
-from harness.lint.words import UNKNOWN
+from harness.shell.expansion import UNKNOWN
 
 _MOST_COMMANDS = 2000
 _NAMED_PATH = re.compile(r"""(?:^-\w|(?<![\w/:.~*\ufffd-]))(/[^\s'"`;|&()<>,:=]*)""")
@@ -28,7 +28,8 @@ class Process:
     is_sure: bool = True  # false in a branch that may not be taken
     umask: int | None = 0o022
     stdin: str = ""
-    fuel: Iterator[int] = field(default_factory=lambda: iter(range(_MOST_COMMANDS, 0, -1)))  # shared with children
+    # Shared with its children.
+    commands_left: Iterator[int] = field(default_factory=lambda: iter(range(_MOST_COMMANDS, 0, -1)))
 
     @classmethod
     def of(cls, stage: Stage, line: int, unset: Callable[[str], str]) -> "Process":

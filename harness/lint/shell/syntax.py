@@ -1,22 +1,12 @@
-"""Parses the shell that RUN lines use. Words keep their quotes, since they are expanded only when reached."""
+"""Parses the shell that RUN lines use."""
 
-import re
 from dataclasses import dataclass, field
 from typing import Literal
 
-from harness.lint.words import Unbalanced, end_of_word
+from harness.shell.lexer import Token, Unbalanced, tokens
 
-_OPERATOR = re.compile(r"&&|\|\||;;|\d*(?:<<<|<<-?|>>|>&|<&|>\||[<>])|&>>?|[;&|()\n]")
-_SPACE = re.compile(r"(?:[ \t]|\\\n)*(?:#[^\n]*)?")
 _CLOSERS = ("}", ")", "fi", "done", "esac", ";;", "")
-_JOINTS = (";", "&", "\n", "then", "else", "elif", "do")
-
-
-@dataclass
-class Token:
-    text: str
-    is_operator: bool = False
-    document: str | None = None  # the heredoc that this word names
+_SEPARATORS = (";", "&", "\n", "then", "else", "elif", "do")
 
 
 @dataclass(frozen=True)
@@ -26,7 +16,7 @@ class Command:
     kind: Literal["simple", "group", "subshell", "branch", "loop"]
     words: tuple[str, ...] = ()
     body: "Script" = ()
-    redirects: list[tuple[str, Token]] = field(default_factory=list)
+    redirects: list[tuple[Token, Token]] = field(default_factory=list)
 
 
 Pipeline = tuple[Command, ...]
@@ -36,30 +26,7 @@ Script = tuple[Chain, ...]
 
 def parse(text: str) -> Script:
     """Raises Unbalanced for all that it cannot read."""
-    return _Parser(_tokens(text)).script("")
-
-
-def _tokens(text: str) -> list[Token]:
-    tokens: list[Token] = []
-    awaited: list[Token] = []
-    index = 0
-    while (space := _SPACE.match(text, index)) and (index := space.end()) < len(text):
-        if operator := _OPERATOR.match(text, index):
-            tokens.append(Token(operator[0].lstrip("0123456789"), is_operator=True))
-            index = operator.end()
-            while operator[0] == "\n" and awaited:
-                name = re.sub(r"""['"\\]""", "", awaited[0].text)
-                end = re.compile(rf"^\t*{re.escape(name)}$\n?|\Z", re.MULTILINE).search(text, index)
-                awaited.pop(0).document = text[index : end.start() if end else None]
-                index = end.end() if end else len(text)
-        else:
-            end_index = end_of_word(text, index, " \t\n;&|()<>")
-            word = Token(text[index:end_index].replace("\\\n", ""))
-            if tokens and tokens[-1].is_operator and tokens[-1].text in ("<<", "<<-"):
-                awaited.append(word)
-            tokens.append(word)
-            index = end_index
-    return tokens
+    return _Parser(list(tokens(text))).script("")
 
 
 class _Parser:
@@ -81,13 +48,13 @@ class _Parser:
 
     def script(self, *closers: str) -> Script:
         chains = []
-        self._skip(*_JOINTS)
+        self._skip(*_SEPARATORS)
         while self._next.text not in _CLOSERS:
             chain = [("&&", self._pipeline())]
             while self._next.text in ("&&", "||"):
                 chain.append((self._take().text, self._pipeline()))
             chains.append(tuple(chain))
-            self._skip(*_JOINTS)
+            self._skip(*_SEPARATORS)
         if self._next.text not in closers:
             raise Unbalanced("a block never closes")
         if self._next.text not in ("", "esac"):
@@ -105,9 +72,9 @@ class _Parser:
         self._skip("\n")
         command, words = self._compound(), []
         redirects = []
-        while not self._next.is_operator or self._next.text.startswith(("<", ">", "&>")):
+        while not self._next.is_operator or self._next.is_redirect:
             if self._next.is_operator:
-                redirects.append((self._take().text, self._take()))
+                redirects.append((self._take(), self._take()))
             elif command:
                 break
             else:

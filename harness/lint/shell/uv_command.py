@@ -12,7 +12,7 @@ from harness.lint.selection import EVERY, Selection
 from harness.lint.shell.process import Arguments, NotUnderstood, Process
 from harness.lint.stage import CACHE_TAG
 from harness.lint.uv_settings import UvSettings
-from harness.lint.words import UNKNOWN
+from harness.shell.expansion import UNKNOWN
 
 _VALUED = (
     "--extra", "--no-extra", "--group", "--no-group", "--only-group", "--no-install-package", "--package", "--script",

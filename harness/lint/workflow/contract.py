@@ -11,7 +11,7 @@ from harness.documents.document import DocumentError
 from harness.documents.text import read_text
 from harness.documents.yaml_loader import parse_yaml
 from harness.lint.workflow.jobs import job_runs, runner_context
-from harness.lint.workflow.paths import RUNNER_FOLDERS, is_within, leading_hole, show, variable
+from harness.lint.workflow.paths import RUNNER_FOLDERS, is_within, leading_placeholder, show, variable
 from harness.lint.workflow.runners import Hosting
 from harness.lint.workflow.scope import Setting, TooLarge
 from harness.lint.workflow.words import Words
@@ -42,7 +42,7 @@ def findings(path: Path, names: Sequence[str] = (), roots: Sequence[str] = ()) -
     if not isinstance(document.data, dict) or not isinstance(document.data.get("jobs"), dict):
         raise InputError(f"{path}: not a GitHub Actions workflow: it has no `jobs` mapping")
     folders = [_root(root) for root in roots or DEFAULT_ROOTS]
-    trusted = frozenset(hole[1] for folder in folders if (hole := leading_hole(folder)))
+    trusted = frozenset(placeholder[1] for folder in folders if (placeholder := leading_placeholder(folder)))
     patterns = names or DEFAULT_NAMES
     worst: dict[tuple[int, str], Judged] = {}
     seen: set[str] = set()
@@ -79,21 +79,25 @@ def _judge(setting: Setting, value: str, roots: list[str]) -> Judged:
     found = f"{show(value) or 'an empty value'}, from {setting.way}"
     fix = f'in an early step: echo "{name}={show(roots[0])}/{name.lower().removesuffix("_dir")}" >> "$GITHUB_ENV"'
     failed = Judged(setting.line, "failed", f"{name} is not within {allowed}", f"a path within {allowed}", found, fix)
-    hole = leading_hole(value)
+    placeholder = leading_placeholder(value)
     if any(is_within(value, root) for root in roots):
-        if hole and hole[1].startswith("RUNNER_") and setting.way in ("the workflow's env", "the job's env"):
+        if (
+            placeholder
+            and placeholder[1].startswith("RUNNER_")
+            and setting.way in ("the workflow's env", "the job's env")
+        ):
             summary = f"{name} uses the `runner` context, which GitHub offers only within a step"
             return replace(failed, status="warned", summary=summary)
         return Judged(setting.line, "passed", f"{name} is {show(value)}", found=found)
-    if hole and hole[0] == "?":
+    if placeholder and placeholder[0] == "?":
         return replace(failed, status="warned", summary=f"only a run can tell where {name} points")
     if value.startswith("$"):
         why = "`env:` does not expand $NAME" if setting.way.endswith("env") else "quoting keeps $NAME from expanding"
         return replace(failed, summary=f"{name} holds a literal $, because {why}")
     if ".." in value.split("/") and any(is_within(value.partition("/..")[0], root) for root in roots):
         return replace(failed, summary=f"{name} leaves {allowed} through `..`")
-    if hole and hole[1] not in RUNNER_FOLDERS:
-        return replace(failed, summary=f"{name} derives from ${hole[1]}, which the workflow has not set by then")
+    if placeholder and placeholder[1] not in RUNNER_FOLDERS:
+        return replace(failed, summary=f"{name} derives from ${placeholder[1]}, which the workflow has not set by then")
     return failed
 
 

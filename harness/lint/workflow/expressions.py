@@ -6,10 +6,12 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from harness.lint.workflow.paths import Texts, either, has_holes, joined, unknown
+from harness.lint.workflow.paths import Texts, either, has_placeholders, joined, unknown
 
 EXPRESSION = re.compile(r"\$\{\{((?:'[^']*'|[^'}$])*+)\}\}")
 _TOKEN = re.compile(r"'(?:[^']|'')*'|[\w-]+|&&|\|\||[=!<>]=|\S")
+_MASK = {code: 0xF0000 + code for code in range(1, 128)}  # to private-use characters, which mean nothing to a shell
+_UNMASK = {mask: code for code, mask in _MASK.items()}
 _MOST_TOKENS = 200
 _MOST_VALUES = 32
 _TESTS: dict[str, Callable[[Any, Any], bool]] = {
@@ -29,11 +31,11 @@ class _Unreadable(Exception):
 
 
 def evaluate(source: str, lookup: Lookup) -> list[Any]:
-    hole = unknown(f"${{{{ {source.strip()} }}}}")
+    placeholder = unknown(f"${{{{ {source.strip()} }}}}")
     try:
-        return _Parser(_TOKEN.findall(source), lookup, hole).whole()
+        return _Parser(_TOKEN.findall(source), lookup, placeholder).whole()
     except _Unreadable:
-        return [hole]
+        return [placeholder]
 
 
 def interpolate(text: str, lookup: Lookup) -> Texts:
@@ -41,6 +43,15 @@ def interpolate(text: str, lookup: Lookup) -> Texts:
     return joined(
         either(map(as_text, evaluate(piece, lookup))) if index % 2 else (piece,) for index, piece in enumerate(pieces)
     )
+
+
+def masked(text: str, pattern: re.Pattern[str] = EXPRESSION) -> str:
+    """Hides each match from the shell lexer, which then keeps it whole. Offsets stay as they are."""
+    return pattern.sub(lambda found: found[0].translate(_MASK), text)
+
+
+def unmasked(text: str) -> str:
+    return text.translate(_UNMASK)
 
 
 def truths(condition: object, lookup: Lookup) -> set[bool]:
@@ -60,7 +71,7 @@ def _folded(value: object) -> str:
 
 
 def _is_open(value: object) -> bool:
-    return isinstance(value, str) and has_holes(value)
+    return isinstance(value, str) and has_placeholders(value)
 
 
 def _truths(value: object) -> set[bool]:
@@ -70,10 +81,10 @@ def _truths(value: object) -> set[bool]:
 
 
 class _Parser:
-    def __init__(self, tokens: list[str], lookup: Lookup, hole: str) -> None:
+    def __init__(self, tokens: list[str], lookup: Lookup, placeholder: str) -> None:
         if len(tokens) > _MOST_TOKENS:
             raise _Unreadable
-        self._tokens, self._lookup, self._hole = tokens[::-1], lookup, hole
+        self._tokens, self._lookup, self._placeholder = tokens[::-1], lookup, placeholder
 
     def whole(self) -> list[Any]:
         values = self._or()
@@ -123,10 +134,11 @@ class _Parser:
             values = self._call(token.lower(), arguments)
         else:
             key = self._key()
-            values = (key and self._lookup(token.lower(), key)) or [self._hole]
+            values = (key and self._lookup(token.lower(), key)) or [self._placeholder]
         while key := self._key():
             values = [
-                value.get(key) if isinstance(value, dict) else None if value is None else self._hole for value in values
+                value.get(key) if isinstance(value, dict) else None if value is None else self._placeholder
+                for value in values
             ]
         return values
 
@@ -154,7 +166,7 @@ class _Parser:
         if name in ("always", "success"):
             return [True]
         if any(map(_is_open, arguments)):
-            return [self._hole]
+            return [self._placeholder]
         if name in _TESTS and len(arguments) == 2:
             return [_TESTS[name](*arguments)]
         if name == "fromjson" and len(arguments) == 1 and "\\u0000" not in as_text(arguments[0]):
@@ -162,7 +174,7 @@ class _Parser:
                 return [json.loads(as_text(arguments[0]))]
             except (ValueError, RecursionError):
                 raise _Unreadable from None
-        return [self._hole]
+        return [self._placeholder]
 
     def _next(self) -> str:
         if not self._tokens:

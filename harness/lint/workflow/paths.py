@@ -1,16 +1,16 @@
-"""Paths with holes in them: what a value is known to be before any runner has filled it in."""
+"""Paths with placeholders in them: what a value is known to be before any runner has filled it in."""
 
 import itertools
 import re
 from collections.abc import Iterable
 from typing import TypeAlias
 
-# Every text that a value may turn out to be. A hole is written between NULs, which no YAML value can hold.
+# Every text that a value may turn out to be. A placeholder lies between NULs, which no YAML value can hold.
 Texts: TypeAlias = tuple[str, ...]
 
 _MOST_TEXTS = 32
 _LONGEST = 4096
-_HOLE = re.compile("\0([$?])([^\0]*)\0")
+PLACEHOLDER = re.compile("\0([$?])([^\0]*)\0")
 RUNNER_FOLDERS = frozenset(
     {"RUNNER_WORKSPACE", "GITHUB_WORKSPACE", "RUNNER_TEMP", "RUNNER_TOOL_CACHE", "GITHUB_ENV", "HOME"}
 )
@@ -27,16 +27,21 @@ def unknown(source: str) -> str:
 
 
 def show(text: str) -> str:
-    return _HOLE.sub(lambda hole: f"${{{hole[2]}}}" if hole[1] == "$" else hole[2].replace("\u2215", "/"), text)
+    return PLACEHOLDER.sub(
+        lambda placeholder: (
+            f"${{{placeholder[2]}}}" if placeholder[1] == "$" else placeholder[2].replace("\u2215", "/")
+        ),
+        text,
+    )
 
 
-def has_holes(text: str) -> bool:
+def has_placeholders(text: str) -> bool:
     return "\0" in text
 
 
-def leading_hole(text: str) -> tuple[str, str] | None:
+def leading_placeholder(text: str) -> tuple[str, str] | None:
     """`$` and a variable's name, or `?` and what is unknown."""
-    return (hole[1], hole[2]) if (hole := _HOLE.match(text)) else None
+    return (placeholder[1], placeholder[2]) if (placeholder := PLACEHOLDER.match(text)) else None
 
 
 def either(texts: Iterable[str]) -> Texts:
@@ -62,7 +67,12 @@ def _segments(text: str) -> list[str]:
     # The checkout is a child of the runner's workspace, so one `..` from it is still inside that.
     text = text.replace(variable("GITHUB_WORKSPACE"), f"{variable('RUNNER_WORKSPACE')}/{variable('checkout')}")
     # A runner's folder is absolute, so it begins a segment wherever it stands.
-    text = _HOLE.sub(lambda hole: f"/{hole[0]}" if hole.start() and hole[2] in RUNNER_FOLDERS else hole[0], text)
+    text = PLACEHOLDER.sub(
+        lambda placeholder: (
+            f"/{placeholder[0]}" if placeholder.start() and placeholder[2] in RUNNER_FOLDERS else placeholder[0]
+        ),
+        text,
+    )
     first, *rest = text.replace("\\", "/").split("/")
     kept = [first]
     for segment in rest:

@@ -6,7 +6,7 @@ from enum import Enum
 from typing import Any
 
 from harness.lint.workflow.expressions import EXPRESSION, Lookup, as_text, evaluate, interpolate
-from harness.lint.workflow.paths import has_holes
+from harness.lint.workflow.paths import has_placeholders
 
 MOST_COMBINATIONS = 256  # GitHub's own limit
 _HOSTED = re.compile(
@@ -63,7 +63,7 @@ def _of_value(value: object) -> Hosting:
     if isinstance(value, dict | list):
         return hosting(value, lambda context, key: None)
     label = as_text(value)
-    if not label or has_holes(label) or "${{" in label:
+    if not label or has_placeholders(label) or "${{" in label:
         return Hosting.UNKNOWN
     return Hosting.GITHUB if _HOSTED.fullmatch(label) else Hosting.SELF
 

@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
+from harness.lint.workflow.commands import Command, commands
 from harness.lint.workflow.expressions import Lookup, interpolate
 from harness.lint.workflow.paths import Texts, either, joined, unknown, variable
 from harness.lint.workflow.scope import Scope, Setting
-from harness.lint.workflow.syntax import Command, commands
 from harness.lint.workflow.words import Words
 
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\+?)=(.*)", re.DOTALL)
@@ -24,7 +24,7 @@ _Line = tuple[int, Texts, bool]
 
 class Script:
     def __init__(self, scope: Scope, lookup: Lookup, line_of: Callable[[int], int]) -> None:
-        self._scope, self._line_of = scope, line_of
+        self._scope, self._lookup, self._line_of = scope, lookup, line_of
         self._words = Words(scope.read, lookup)
         self._blocks: list[tuple[str, list[_Line]]] = [("", [])]
         self._written: list[_Line] = []
@@ -90,8 +90,8 @@ class Script:
             if command.here_word:
                 return _split(command.line, self._words.expand(command.here_word))
             if command.here_expands:
-                return [(line, self._words.expand_quoted(text)) for line, text in command.here_lines] or None
-            return [(line, interpolate(text, self._words.lookup)) for line, text in command.here_lines]
+                return [(line, self._words.expand(text, is_document=True)) for line, text in command.here_lines] or None
+            return [(line, interpolate(text, self._lookup)) for line, text in command.here_lines]
         if program not in ("echo", "printf"):
             return []
         while arguments and re.fullmatch(r"-[neE]+|--", arguments[0]):

@@ -1,90 +1,91 @@
-"""Expands a shell word into the texts that it may become. Nothing is run."""
+"""Every text that a step's word may become, where variables and `${{ }}` may each have several values."""
 
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-from harness.lint.workflow.expressions import EXPRESSION, Lookup, as_text, evaluate, interpolate
-from harness.lint.workflow.paths import RUNNER_FOLDERS, Texts, either, joined, leading_hole, unknown, variable
-from harness.lint.workflow.syntax import commands, construct_end
+from harness.lint.workflow.commands import commands
+from harness.lint.workflow.expressions import EXPRESSION, Lookup, interpolate, masked, unmasked
+from harness.lint.workflow.paths import (
+    PLACEHOLDER,
+    RUNNER_FOLDERS,
+    Texts,
+    either,
+    joined,
+    leading_placeholder,
+    unknown,
+    variable,
+)
+from harness.shell.lexer import Unbalanced
+from harness.shell.parts import Substitution, Text, Variable, parts
 
-_PLAIN = re.compile(r"[^\\'\"$`\0]+|\0[^\0]*\0")
-_NAME = re.compile(r"\$([A-Za-z_]\w*|[\d@*#?$!])")
-_BRACED = re.compile(r"\$\{([A-Za-z_]\w*)(?:(:?[-=?]|%)(.*))?\}", re.DOTALL)
 _DEEPEST = 8
 
 
 @dataclass(frozen=True)
 class Words:
     read: Callable[[str], Texts]
-    lookup: Lookup
+    lookup: Lookup | None  # None in text that the runner has pasted, which it does not evaluate again
     depth: int = 0
 
-    def expand(self, word: str) -> Texts:
-        if word == "~" or word.startswith("~/"):
-            word = "${HOME}" + word[1:]
-        return joined(self._parts(word, quoted=False))
-
-    def expand_quoted(self, text: str) -> Texts:
-        return joined(self._parts(text, quoted=True))
-
-    def _parts(self, text: str, quoted: bool) -> Iterator[Texts]:
+    def expand(self, raw: str, is_document: bool = False) -> Texts:
         if self.depth > _DEEPEST:
-            yield (unknown("a value too deep to follow"),)
+            return (unknown("a value too deep to follow"),)
+        return joined(replace(self, depth=self.depth + 1)._pieces(raw, is_document))
+
+    def _pieces(self, raw: str, is_document: bool) -> Iterator[Texts]:
+        try:
+            for part in parts(masked(raw, EXPRESSION if self.lookup else PLACEHOLDER), is_document):
+                match part:
+                    case Text():
+                        yield from self._text(unmasked(part.text), part.is_literal)
+                    case Variable():
+                        yield self._variable(part)
+                    case Substitution():
+                        yield self._output(part)
+        except (Unbalanced, RecursionError):
+            yield (unknown(raw),)
+
+    def _text(self, text: str, is_literal: bool) -> Iterator[Texts]:
+        if not self.lookup or is_literal:
+            yield interpolate(text, self.lookup) if self.lookup else (text,)
             return
-        inner = replace(self, depth=self.depth + 1)
-        at = 0
-        while at < len(text):
-            if simple := _PLAIN.match(text, at) or _NAME.match(text, at):
-                at = simple.end()
-                yield self.read(simple[1]) if simple.lastindex else (simple[0],)
-            elif quoted and text[at] in "'\"":
-                at += 1
-                yield (text[at - 1],)
+        # The runner pastes each value into the script, so the shell expands what is in it.
+        for index, piece in enumerate(EXPRESSION.split(text)):
+            if index % 2:
+                values, pasted = interpolate(f"${{{{{piece}}}}}", self.lookup), replace(self, lookup=None)
+                yield either(found for value in values for found in pasted.expand(value, is_document=True))
             else:
-                start, at = at, construct_end(text, at)
-                yield inner._construct(text[start:at], quoted)
+                yield (piece,)
 
-    def _construct(self, text: str, quoted: bool) -> Texts:
-        if expression := EXPRESSION.fullmatch(text):
-            # The runner pastes the value into the script, so the shell expands what is in it.
-            pasted = either(map(as_text, evaluate(expression[1], self.lookup)))
-            return either(found for value in pasted for found in replace(self, lookup=_no_context).expand_quoted(value))
-        if text.startswith("'"):
-            return interpolate(text[1:-1], self.lookup)
-        if text.startswith('"'):
-            return self.expand_quoted(text[1:-1])
-        if text.startswith("\\"):
-            return ("" if text == "\\\n" else text if quoted and text[1:] not in '$`"\\' else text[1:],)
-        if braced := _BRACED.fullmatch(text):
-            default = self.expand(braced[3] or "")
-            return either(found for value in self.read(braced[1]) for found in _modified(value, braced, default))
-        if text.startswith(("$(", "`")):
-            return self._substitution(text)
-        return (text if text == "$" else unknown(text),)
+    def _variable(self, part: Variable) -> Texts:
+        if part.name and part.is_plain:
+            return self.read(part.name)
+        if part.has_default:
+            default = self.expand(unmasked(part.word))
+            return either(found for value in self.read(part.name) for found in _or_default(part, value, default))
+        if (part.operator, part.word) == ("%", "/"):
+            return either(value.removesuffix("/") for value in self.read(part.name))
+        if (part.operator, part.word) == ("%", "/*"):
+            return either(map(_without_last_name, self.read(part.name)))
+        return (unknown(unmasked(part.source)),)
 
-    def _substitution(self, text: str) -> Texts:
-        inside = commands(text.removeprefix("$")[1:-1])
+    def _output(self, part: Substitution) -> Texts:
+        inside = commands(part.script)
         program, *arguments = inside[0].words if len(inside) == 1 and inside[0].words else [""]
         paths = [argument for argument in arguments if not argument.startswith("-")]
         if len(paths) == 1 and program in ("dirname", "realpath", "readlink", "echo"):
             return joined([self.expand(paths[0]), ("/.." if program == "dirname" else "",)])
         if program == "mktemp" and not paths and set(arguments) <= {"-d", "--directory"}:
             return (f"{variable('TMPDIR')}/{unknown('tmp.XXXXXX')}",)
-        return (unknown(text),)
+        return (unknown(unmasked(part.source)),)
 
 
-def _modified(value: str, braced: re.Match[str], default: Texts) -> Texts:
-    operator, operand = braced[2], braced[3]
-    if operator == "%":
-        return {"/": (value.removesuffix("/"),), "/*": (f"{value}/..",)}.get(operand, (unknown(braced[0]),))
-    if not operator or operator.endswith("?"):
-        return (value,)
-    hole = leading_hole(value)
-    if hole and hole[1] not in RUNNER_FOLDERS:
-        return (unknown(f"${braced[1]}"), *default)
-    return (value,) if value else default
+def _or_default(part: Variable, value: str, default: Texts) -> Texts:
+    placeholder = leading_placeholder(value)
+    if placeholder and placeholder[1] not in RUNNER_FOLDERS:
+        return (unknown(f"${part.name}"), *default)
+    return (value,) if part.is_set(value) else default
 
 
-def _no_context(context: str, key: str) -> None:
-    """What the runner has pasted, it does not evaluate again."""
+def _without_last_name(path: str) -> str:
+    return path[:-1] if path.endswith("/") else f"{path}/.."

@@ -2,15 +2,17 @@
 
 import posixpath
 import re
-import shlex
 from collections.abc import Sequence
 from itertools import dropwhile, takewhile
+
+from harness.shell.expansion import UNKNOWN, Expander
+from harness.shell.lexer import ASSIGNMENT, Unbalanced, tokens
 
 SHELLS = frozenset({"sh", "bash", "dash", "ash", "zsh", "ksh"})
 PYTHON = re.compile(r"python[\d.]*t?")
 _INITS = frozenset({"tini", "tini-static", "dumb-init", "catatonit", "docker-init"})
 _PLAIN_WORD = re.compile(r"[\w./+@%,-]+")
-_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
+_NOTHING_KNOWN = Expander(lambda _: UNKNOWN, lambda _: UNKNOWN, output=lambda _: UNKNOWN)
 _SHELL_ITSELF = re.compile(
     r"\.|source|cd|set|export|unset|eval|trap|umask|ulimit|if|for|while|until|case|function|echo|printf|test|true|false"
     r"|exit|read|wait|command|time|shopt|alias|declare|readonly|local|pushd|type|hash|kill|pwd|let|builtin|shift"
@@ -45,15 +47,13 @@ def shell_text(argv: Sequence[str]) -> str | None:
 
 def first_command(text: str) -> Sequence[str]:
     """Its leading words, as far as they mean the same whatever the shell's state."""
-    lexer = shlex.shlex(text[:_LONGEST].strip().partition("\n")[0], posix=True, punctuation_chars=True)
-    lexer.whitespace_split = True
     try:
-        words = list(lexer)
-    except ValueError:
+        line = list(takewhile(lambda word: word != "\n", (token.text for token in tokens(text[:_LONGEST].strip()))))
+        words = [_NOTHING_KNOWN.text(word) for word in _without_assignments(line)]
+    except (Unbalanced, RecursionError):
         return ()
-    if "||" in words:  # it may be meant to fail
+    if "||" in line:  # it may be meant to fail
         return ()
-    words = _without_assignments(words)
     plain = list(takewhile(_PLAIN_WORD.fullmatch, words[1:] if words[:1] == ["exec"] else words))
     return () if not plain or plain[0].startswith("-") or _SHELL_ITSELF.fullmatch(plain[0]) else plain
 
@@ -67,5 +67,5 @@ def script_of(argv: Sequence[str]) -> str | None:
 
 
 def _without_assignments(words: list[str]) -> list[str]:
-    leading = list(takewhile(_ASSIGNMENT.match, words))
+    leading = list(takewhile(ASSIGNMENT.match, words))
     return [] if any(word.startswith("PATH=") for word in leading) else words[len(leading) :]
