@@ -58,14 +58,14 @@ def needs_build(question: str, doubt: Doubt | None, line: int, fix: str | None =
 
 
 def outcome_of(findings: Iterable[LineFinding], file: Path, if_none: str, facts: Mapping[str, Any] = {}) -> Outcome:
-    """One certain finding fails it. What is not certain only warns, and is told once nothing certain is left."""
+    """One certain finding fails it. What is not certain only warns, and is shown once nothing certain is left."""
     every = list(dict.fromkeys(findings))
     if not every:
         return Outcome(Status.PASSED, shown(if_none), facts=facts)
-    told = [each for each in every if each.is_certain] or every
-    places = [{"file": display(each.file or file), "line": each.line} for each in told[:MOST_SHOWN]]
-    problems = [each.finding(f"{place['file']}:{place['line']}") for each, place in zip(told, places, strict=False)]
-    rest = [each for each in every if not each.is_certain] if told[0].is_certain else []
+    reported = [each for each in every if each.is_certain] or every
+    places = [{"file": display(each.file or file), "line": each.line} for each in reported[:MOST_SHOWN]]
+    problems = [each.finding(f"{place['file']}:{place['line']}") for each, place in zip(reported, places, strict=False)]
+    rest = [each for each in every if not each.is_certain] if reported[0].is_certain else []
     unchecked = outcome_of(rest, file, if_none, facts) if rest else None
     return judged(problems, if_none, most=MOST_SHOWN, facts={**facts, "locations": places}, unchecked=unchecked)
 

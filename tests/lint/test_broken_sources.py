@@ -18,7 +18,7 @@ BROKEN = {
     "no owner": (pattern(f"{COPY_CACHE}\nCOPY project/pyproject.toml project/uv.lock {PROJECT}/"), "pyproject lock", "COPY --chown=sky:sky"),
     "another uid": (pattern(f"{COPY_CACHE}\n{COPY_METADATA.replace('sky:sky', '1001:1000')}"), "pyproject lock", "is owned by 1001, not sky"),
     "whole source tree": (pattern(f"{SHIP}\nCOPY --chown=sky:sky project {PROJECT}"), "tree", "Dockerfile:11: /opt/app gets unexpected src/"),
-    "venv copied": (pattern(f"{SHIP}\n{VENV}"), "tree", "a venv comes along"),
+    "venv copied": (pattern(f"{SHIP}\n{VENV}"), "tree", "a venv was copied"),
     "cache emptied": (pattern(f"{SHIP}\nRUN rm -rf {CACHE}/*"), "sync", "Dockerfile:11: the cache warmed at line 7 is not kept"),
     "without the extra": (pattern(warm=f"RUN {WARM}"), "sync", "without extra cuda | uv sync --frozen --no-install-project --extra cuda --no-dev | no cuda-kernels 1.0, nvidia-runtime 1.0"),
     "another extra": (pattern(warm=f"ARG EXTRA=rocm\nRUN {WARM} --extra=$EXTRA"), "sync", "without extra cuda"),

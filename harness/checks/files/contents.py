@@ -1,10 +1,9 @@
-"""Reads whole files from the target, and holds their text against patterns or a file on the host."""
+"""Reads whole files from the target, and compares them with a file on the host."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from harness.checks import patterns
 from harness.model.errors import HarnessError, InputError
 from harness.model.report import Finding
 from harness.model.units import count, format_size
@@ -40,30 +39,6 @@ def text_of(session: Session, entry: Entry) -> str:
     if data is None:
         raise HarnessError(f"could not tell: {entry.path} went away while it was read")
     return data.decode("utf-8", "replace")
-
-
-def mismatches(path: str, text: str, wanted: Sequence[str], unwanted: Sequence[str]) -> Iterator[Finding]:
-    """Says where, and never what the file says there: it may hold a secret."""
-    for pattern in wanted:
-        if not patterns.search(pattern, text):
-            yield Finding(
-                code="file.content",
-                subject=path,
-                summary=f"{path} does not match /{pattern}/",
-                expected=f"text matching /{pattern}/",
-                found=f"{format_size(len(text.encode()))} without it",
-                fix=patterns.FIX,
-            )
-    for pattern in unwanted:
-        if found := patterns.search_unwanted(pattern, text):
-            yield Finding(
-                code="file.content",
-                subject=path,
-                summary=f"{path} matches /{pattern}/ on line {patterns.line_of(found)}",
-                expected=f"no text matching /{pattern}/",
-                found=f"a match on line {patterns.line_of(found)}",
-                fix="take it out of the file, and rebuild the image",
-            )
 
 
 def hash_of(path: Path) -> str:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -11,18 +11,17 @@ from pydantic import AfterValidator, BeforeValidator, ValidationInfo, model_vali
 from harness.checks import patterns
 from harness.checks.base import Check, Context, Outcome, failed, judged
 from harness.checks.expansion import expanded, expanded_whole
-from harness.checks.files import contents, hidden, negative_globs, presence
+from harness.checks.files import contents, hidden, negative_globs, presence, rules
 from harness.model.errors import HarnessError, ImageFault
 from harness.model.report import Finding, Status
 from harness.model.spec import HostPath, Many, Mode, Regex, Size, Text, image_path
-from harness.model.units import count, format_size, listing
+from harness.model.units import count
 from harness.probe.files.globs import is_glob
 from harness.targets.answers import Entry, Rights
 from harness.targets.protocol import Session
 from harness.targets.queries import Access, Entries, Query
 
 _MOST_PROBLEMS = 50
-RUN_BITS = {"owner": 0o100, "group": 0o010, "other": 0o001, "any": 0o111}
 _TYPE_NAMES = {"dir": "directory", "folder": "directory", "link": "symlink"}
 
 
@@ -43,14 +42,6 @@ FileType = Annotated[
     Literal["file", "directory", "symlink", "fifo", "socket", "device"],
     BeforeValidator(lambda name: _TYPE_NAMES.get(name, name) if isinstance(name, str) else name),
 ]
-
-
-@dataclass(frozen=True)
-class _Facts:
-    uid: int | None
-    gid: int | None
-    user: str
-    rights: Mapping[str, Rights]
 
 
 class FileCheck(Check):
@@ -101,10 +92,13 @@ class FileCheck(Check):
         return bool(self.sha256 or self.same_as or self.contains or self.not_contains or self.has_patterns or has_size)
 
     @property
+    def searched_texts(self) -> tuple[str, ...]:
+        return (*self.contains, *(each for text in self.not_contains for each in patterns.spellings(text)))
+
+    @property
     def _entries(self) -> Entries:
         hashed = bool(self.sha256 or self.same_as)
-        texts = (*self.contains, *(each for text in self.not_contains for each in patterns.spellings(text)))
-        return Entries(self.path, self.follows, hashed, texts, timeout=self.limit)
+        return Entries(self.path, self.follows, hashed, self.searched_texts, timeout=self.limit)
 
     @property
     def _negative(self) -> Self | None:
@@ -152,7 +146,7 @@ class FileCheck(Check):
         found = {"count": len(entries), "matches": [_shown(entry) for entry in entries[:20]]}
         if not self.exists:
             return (
-                failed(self._unwanted(entries), facts=found)
+                failed(rules.unwanted(self.path, [entry.path for entry in entries]), facts=found)
                 if entries
                 else Outcome(Status.PASSED, f"{self.path} is absent", facts=found)
             )
@@ -160,22 +154,16 @@ class FileCheck(Check):
         unread = Outcome(Status.SKIPPED, "its other keys were not judged") if has_more_keys else None
         if not entries:
             return failed(presence.missing(session, self.path), facts=found, unchecked=unread)
-        facts = _Facts(
-            presence.number_of(session, "user", self.owner),
-            presence.number_of(session, "group", self.group),
-            session.identity.name,
-            self._rights(session, entries),
-        )
+        uid, gid = presence.numbers_of(session, self.owner, self.group)
+        rights = self._rights(session, entries)
         source = contents.hash_of(self.same_as) if self.same_as else None
         problems: list[Finding] = []
         if self.has_patterns:
             contents.prefetch(session, entries)
         for entry in entries:
-            problems += self._judge(entry, facts)
+            problems += self._judge(entry, uid, gid, session.identity.name, rights.get(entry.path))
             if self.has_patterns and entry.type == "file":
-                text = contents.text_of(session, entry)
-                with patterns.within(self.limit):
-                    problems += contents.mismatches(entry.path, text, self.matches, self.not_matches)
+                problems += rules.of_text(self, entry.path, contents.text_of(session, entry))
             if self.same_as and entry.sha256 not in (None, source):
                 problems.append(contents.difference(session, entry, self.same_as, str(source)))
             if len(problems) >= _MOST_PROBLEMS:
@@ -197,108 +185,30 @@ class FileCheck(Check):
             fix = "check `owner` and `mode` instead"
             raise HarnessError(f"could not try it as the user: {fault.message}", fix) from None
 
-    def _unwanted(self, entries: Sequence[Entry]) -> Finding:
-        paths = [entry.path for entry in entries]
-        return Finding(
-            code="file.unwanted",
-            subject=self.path,
-            summary=f"{listing(paths, 3)} must not exist",
-            expected=f"nothing at {self.path}",
-            found=listing(paths, 20),
-            fix="leave it out with .dockerignore or a narrower COPY; deleting it later keeps it in a layer",
-        )
-
-    def _judge(self, entry: Entry, facts: _Facts) -> Iterator[Finding]:
-        def problem(code: str, says: str, expected: str, found: str, fix: str) -> Finding:
-            return Finding(
-                code=code, subject=entry.path, summary=f"{entry.path} {says}", expected=expected, found=found, fix=fix
-            )
-
+    def _judge(
+        self, entry: Entry, uid: int | None, gid: int | None, user: str, rights: Rights | None
+    ) -> Iterator[Finding]:
+        path = entry.path
         if entry.dangling and self.follows:
-            fix = "ship what the link points to in the final stage too"
-            yield problem(
-                "file.missing", "is a dangling symlink", "something at its end", f"a link to {entry.link}", fix
-            )
+            yield rules.dangling(path, entry.link)
             return
-        has_content = self.judges_content
-        wanted = self.type or ("file" if has_content else entry.type)
-        if entry.type != wanted or (has_content and wanted != "file"):
-            fix = "check the COPY's source and destination; the size of a folder is a `tree` check"
-            yield problem(
-                "file.type", f"is a {entry.type}", f"a {'file' if has_content else wanted}", f"a {entry.type}", fix
-            )
+        if wrong := rules.wrong_type(self, path, entry.type):
+            yield wrong
             return
-        chown = presence.chown_fix(self.owner, self.group, facts.uid, facts.gid)
-        if facts.uid not in (None, entry.uid):
-            found = f"owner {entry.owner or 'with no name'} (uid {entry.uid})"
-            yield problem(
-                "file.owner",
-                f"is owned by {entry.owner or entry.uid}, not {self.owner}",
-                f"owner {self.owner}",
-                found,
-                chown,
-            )
-        if facts.gid not in (None, entry.gid):
-            found = f"group {entry.group or 'with no name'} (gid {entry.gid})"
-            yield problem(
-                "file.owner",
-                f"has group {entry.group or entry.gid}, not {self.group}",
-                f"group {self.group}",
-                found,
-                chown,
-            )
-        if self.mode not in (None, entry.mode):
-            expected, found = f"mode {self.mode:04o}", f"mode {entry.mode:04o}"
-            yield problem(
-                "file.permissions",
-                f"has {found}, not {self.mode:04o}",
-                expected,
-                found,
-                f"copy it with COPY --chmod={self.mode:o}",
-            )
-        if self.executable_by and not entry.mode & RUN_BITS[self.executable_by]:
-            by, found = f"executable by {self.executable_by}", f"mode {entry.mode:04o}"
-            yield problem(
-                "file.permissions", f"is not {by}: it has {found}", by, found, "copy it with COPY --chmod=755"
-            )
-        stale = "copy the right file, and rebuild the image"
-        if self.sha256 not in (None, entry.sha256):
-            yield problem(
-                "file.content", "has another sha256", f"sha256 {self.sha256}", f"sha256 {entry.sha256}", stale
-            )
-        lacks = {text for place, text in enumerate(self._entries.contains) if place in entry.lacks}
-        for text in (text for text in self.contains if text in lacks):
-            yield problem(
-                "file.content",
-                f"does not contain {text!r}",
-                f"the text {text!r}",
-                f"{format_size(entry.size)} without it",
-                stale,
-            )
-        for text in (text for text in self.not_contains if set(patterns.spellings(text)) - lacks):
-            yield problem(
-                "file.content", f"contains {text!r}", f"no {text!r}", "that text", "take it out, and rebuild the image"
-            )
-        size = count(entry.size, "byte")
-        if self.min_size is not None and entry.size < self.min_size:
-            fix = "look for a cut-off download or a Git LFS pointer"
-            yield problem("file.size", f"is too small: {size}", f"at least {count(self.min_size, 'byte')}", size, fix)
-        if self.max_size is not None and entry.size > self.max_size:
-            fix = "make it smaller, or raise `max_size`"
-            yield problem("file.size", f"is too large: {size}", f"at most {count(self.max_size, 'byte')}", size, fix)
-        rights = facts.rights.get(entry.path, Rights(readable=False, writable=False))
-        for right, expected_right in (("readable", self.readable), ("writable", self.writable)):
-            if expected_right not in (None, getattr(rights, right)):
-                is_not, should_not = ("not ", "") if expected_right else ("", "not ")
-                found = f"{entry.owner or entry.uid}:{entry.group or entry.gid}, mode {entry.mode:04o}"
-                fix = "change its owner (COPY --chown) or mode; the folders above it and the mount count too"
-                yield problem(
-                    "file.permissions",
-                    f"is {is_not}{right} by {facts.user}",
-                    f"{should_not}{right} by {facts.user}",
-                    found,
-                    fix,
-                )
+        owner, group = entry.owner or entry.uid, entry.group or entry.gid
+        chown = rules.chown_fix(self.owner, self.group, uid, gid)
+        if uid not in (None, entry.uid):
+            found = f"{entry.owner or 'with no name'} (uid {entry.uid})"
+            yield rules.wrong_account(path, "owner", self.owner, owner, found, chown)
+        if gid not in (None, entry.gid):
+            found = f"{entry.group or 'with no name'} (gid {entry.gid})"
+            yield rules.wrong_account(path, "group", self.group, group, found, chown)
+        yield from rules.of_mode(self, path, entry.mode)
+        lacks = {text for place, text in enumerate(self.searched_texts) if place in entry.lacks}
+        yield from rules.of_content(self, path, entry.size, entry.sha256, lacks)
+        found = f"{owner}:{group}, mode {entry.mode:04o}"
+        for right in ("readable", "writable"):
+            yield from rules.of_access(self, path, right, bool(rights and getattr(rights, right)), user, found)
 
 
 def _shown(entry: Entry) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from harness.checks.base import Check, Context, Outcome, judged
-from harness.checks.files import contents, hidden, presence
+from harness.checks.files import contents, hidden, presence, rules
 from harness.checks.patterns import line_of
 from harness.model.report import Finding, Status
 from harness.model.spec import ImagePath, Many, Text
@@ -91,35 +91,16 @@ class LicensesCheck(Check):
         if entry.type != "file":
             what = "a dangling symlink" if entry.dangling else f"a {entry.type}"
             fix = "ship the licence's text in the final stage"
-            yield Finding(
-                code="licenses.missing",
-                subject=entry.path,
-                summary=f"{entry.path} is {what}",
-                expected="a licence file",
-                found=what,
-                fix=fix,
-            )
+            yield rules.finding("licenses.missing", entry.path, f"is {what}", "a licence file", what, fix)
             return
         text = contents.text_of(session, entry)
         for name in self.forbid:
             if found := re.search(f"{re.escape(name)}|{_pattern(name)}", text, re.IGNORECASE):
-                yield Finding(
-                    code="licenses.forbidden",
-                    subject=entry.path,
-                    summary=f"{entry.path} names {name}",
-                    expected=f"no mention of {name}",
-                    found=f"one on line {line_of(found)}",
-                    fix="remove the package; or, once you have read its licence, list it under `exclude`",
-                )
+                fix = "remove the package; or, once you have read its licence, list it under `exclude`"
+                expected, place = f"no mention of {name}", f"one on line {line_of(found)}"
+                yield rules.finding("licenses.forbidden", entry.path, f"names {name}", expected, place, fix)
 
 
 def _no_copyright(path: str) -> Finding:
     fix = "keep each package's copyright file when you delete documentation, or list the package under `exclude`"
-    return Finding(
-        code="licenses.missing",
-        subject=path,
-        summary=f"{path} is missing",
-        expected="a copyright file",
-        found="nothing there",
-        fix=fix,
-    )
+    return rules.finding("licenses.missing", path, "is missing", "a copyright file", "nothing there", fix)

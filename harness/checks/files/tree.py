@@ -8,7 +8,7 @@ from typing import Annotated
 from pydantic import AfterValidator, ValidationInfo, field_validator
 
 from harness.checks.base import Check, Context, Outcome, failed, judged
-from harness.checks.files import hidden, negative_globs, presence
+from harness.checks.files import hidden, negative_globs, presence, rules
 from harness.model.errors import HarnessError
 from harness.model.report import Finding, Status
 from harness.model.spec import ImagePath, Many, Size, Text
@@ -17,8 +17,6 @@ from harness.probe.files.globs import name_matches
 from harness.targets.answers import Tally, TreeSummary
 from harness.targets.protocol import Session
 from harness.targets.queries import Entries, Tree
-
-_NARROW = "COPY only the files that are needed, by name, or add the rest to .dockerignore"
 
 
 def _inside(path: str) -> str:
@@ -64,10 +62,7 @@ class TreeCheck(Check):
 
     def run(self, context: Context) -> Outcome:
         session = context.session
-        uid, gid = (
-            presence.number_of(session, "user", self.owner),
-            presence.number_of(session, "group", self.group),
-        )
+        uid, gid = presence.numbers_of(session, self.owner, self.group)
         tree = session.ask(Tree(self.path, self.only, self.forbidden, uid, gid, timeout=self.limit))
         rerun = session.reproduce(["find", self.path, "-ls"], {}, as_root=True)
         unread = Outcome(Status.SKIPPED, "not all that it holds was judged")
@@ -80,7 +75,7 @@ class TreeCheck(Check):
             "unexpected": list(tree.unexpected.sample),
             "forbidden": list(tree.forbidden.sample),
         }
-        problems = list(self._judge(tree, presence.chown_fix(self.owner, self.group, uid, gid)))
+        problems = list(self._judge(tree, rules.chown_fix(self.owner, self.group, uid, gid)))
         holds = f"{self.path} holds {count(tree.files, 'file')}, {format_size(tree.size)}"
         is_whole = tree.type == "directory" and tree.forbidden.count == len(tree.forbidden.sample)
         outcome = judged(problems, holds, facts=facts, rerun=rerun, unchecked=None if is_whole else unread)
@@ -128,54 +123,24 @@ class TreeCheck(Check):
                 raise HarnessError(f"could not tell whether `forbid` is meant to match {names}", f"write {advice}")
 
     def _judge(self, tree: TreeSummary, chown_fix: str) -> Iterator[Finding]:
-        def problem(code: str, says: str, expected: str, found: str, fix: str) -> Finding:
-            return Finding(
-                code=code, subject=self.path, summary=f"{self.path} {says}", expected=expected, found=found, fix=fix
-            )
-
         if tree.type != "directory":
-            yield problem(
-                "tree.not-a-directory",
-                f"is a {tree.type}",
-                "a directory",
-                f"a {tree.type}",
-                "end the COPY destination with /",
-            )
+            yield rules.not_a_directory(self.path, tree.type)
             return
-        only = f"only {listing(self.only, 20)}" if self.only else "no files"
         if tree.missing:
-            names = listing(tree.missing)
-            yield problem(
-                "tree.missing",
-                f"is missing {names}",
-                only,
-                f"no {names}",
-                f"COPY it into {self.path} in the final stage",
-            )
+            names, fix = listing(tree.missing), f"COPY it into {self.path} in the final stage"
+            expected = rules.allowed_files(self)
+            yield rules.finding("tree.missing", self.path, f"is missing {names}", expected, f"no {names}", fix)
         if (extra := tree.unexpected).count:
             says = f"has {count(extra.count, 'unexpected file')}: {listing(extra.sample, 5)}"
-            yield problem("tree.unexpected", says, only, _sample(extra), _fix_for(extra))
-        for path in tree.forbidden.sample:  # each its own, so that accepting one leaves the others
-            yield Finding(
-                code="tree.forbidden",
-                subject=posixpath.join(self.path, path.rstrip("/")),
-                summary=f"{self.path} has forbidden {path}",
-                expected=f"nothing like {listing(self.forbid)}",
-                found=_sample(tree.forbidden),
-                fix=_fix_for(tree.forbidden),
-            )
-        for key, name, wrong in (
-            ("owner", self.owner, tree.wrong_owner),
-            ("group", self.group, tree.wrong_group),
-        ):
+            yield rules.unexpected(self, says, extra.sample, _sample(extra))
+        for path in tree.forbidden.sample:
+            yield rules.forbidden(self, "has", path, tree.forbidden.sample, _sample(tree.forbidden))
+        for key, name, wrong in (("owner", self.owner, tree.wrong_owner), ("group", self.group, tree.wrong_group)):
             if wrong.count:
                 says = f"has {count(wrong.count, 'path')} whose {key} is not {name}: {listing(wrong.sample, 3)}"
-                yield problem("file.owner", says, f"{key} {name} throughout", _sample(wrong), chown_fix)
-        if self.max_size is not None and tree.size > self.max_size:
-            expected = f"at most {count(self.max_size, 'byte')}"
-            yield problem(
-                "file.size", f"is too large: {format_size(tree.size)}", expected, count(tree.size, "byte"), _NARROW
-            )
+                expected = f"{key} {name} throughout"
+                yield rules.finding("file.owner", self.path, says, expected, _sample(wrong), chown_fix)
+        yield from rules.of_tree_size(self, tree.size)
 
 
 def _parts(path: str) -> list[str]:
@@ -196,9 +161,3 @@ def _sample(tally: Tally) -> str:
     shown = ", ".join(f"{name} ({n} files)" if n > 1 else name for name, n in tally.sample.items())
     rest = tally.count - sum(tally.sample.values())
     return shown + (f" and {rest} more" if rest else "")
-
-
-def _fix_for(tally: Tally) -> str:
-    if any(name.rstrip("/").endswith("venv") for name in tally.sample):
-        return f"a venv was copied: delete it in the builder after the sync; {_NARROW}"
-    return _NARROW

@@ -56,17 +56,7 @@ class Origin:
             return [(path, anything(doubt))]
         if self.context and posixpath.normpath(source).split("/")[0] == "..":
             fix = "move it into the context, or make the context a folder above it"
-            stage.findings.append(
-                LineFinding(
-                    line,
-                    f"{source} is outside {self.name}",
-                    "a path within it",
-                    source,
-                    fix,
-                    code="dockerfile.missing-source",
-                    subject=source,
-                )
-            )
+            stage.findings.append(_bad_source(line, source, f"is outside {self.name}", "a path within it", source, fix))
             return []
         if has_glob(path) and not ((literal := self.files.get(path)) and not literal.maybe):
             paths, unsure = self.files.glob(path)
@@ -90,27 +80,11 @@ class Origin:
             if rule := hidden and (context.ignore.excluding(hidden[0][1:]) or context.ignore.excluding(real)):
                 found = f"{display(context.ignore_file)}:{rule.line}: {rule.written}"
                 fix = f"narrow that pattern, or add !{path[1:]} after it"
-                return LineFinding(
-                    line,
-                    f"{source} is left out by {context.ignore_file.name}",
-                    expected,
-                    found,
-                    fix,
-                    code="dockerfile.missing-source",
-                    subject=source,
-                )
+                return _bad_source(line, source, f"is left out by {context.ignore_file.name}", expected, found, fix)
             if self.files.real(path) != path:
                 found = "a link whose end is missing, or outside the context"
                 fix = "put the file itself in the context: a builder follows no link out of it"
-                return LineFinding(
-                    line,
-                    f"{source} is a link to nothing in {self.name}",
-                    expected,
-                    found,
-                    fix,
-                    code="dockerfile.missing-source",
-                    subject=source,
-                )
+                return _bad_source(line, source, f"is a link to nothing in {self.name}", expected, found, fix)
         folder = self.files.get(posixpath.dirname(path))
         near = (
             did_you_mean(posixpath.basename(path), folder.children)
@@ -119,15 +93,11 @@ class Origin:
         )
         staged = "; if a script stages the context, name it with --context" if self.context else ""
         found = f"nothing there; {near}" if near.startswith("did") else "nothing there"
-        return LineFinding(
-            line,
-            f"{source} is not in {self.name}",
-            expected,
-            found,
-            f"fix the source's path{staged}",
-            code="dockerfile.missing-source",
-            subject=source,
-        )
+        return _bad_source(line, source, f"is not in {self.name}", expected, found, f"fix the source's path{staged}")
+
+
+def _bad_source(line: int, source: str, says: str, expected: str, found: str, fix: str) -> LineFinding:
+    return LineFinding(line, f"{source} {says}", expected, found, fix, code="dockerfile.missing-source", subject=source)
 
 
 @dataclass(frozen=True)

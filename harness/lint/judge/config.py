@@ -30,17 +30,16 @@ def findings(check: ConfigCheck, subject: Subject) -> Iterator[LineFinding]:
     for setting, wanted, actual in settings:
         line = final.set_at.get(setting)
         problems = list(ConfigCheck.model_construct(**wanted, exact=check.exact)._judge(config, number_of))
-        if not problems and (setting in negative or "not_user" in wanted):
-            if UNKNOWN in actual:
+        is_negative_check = setting in negative or "not_user" in wanted
+        if UNKNOWN in actual:
+            if problems or is_negative_check:
                 doubt = Doubt(0, "it uses a variable that the Dockerfile does not set")
                 yield needs_build(f"the value of {setting}", doubt, line or final.line)
-            elif final.base != "scratch" and (not line or is_glob(setting)):
-                yield needs_build(f"whether {final.base} sets {setting}", Doubt(0, "the base adds its own"), final.line)
+            continue
+        if not problems and is_negative_check and final.base != "scratch" and (not line or is_glob(setting)):
+            yield needs_build(f"whether {final.base} sets {setting}", Doubt(0, "the base adds its own"), final.line)
         for problem in problems:
-            if UNKNOWN in actual:
-                doubt = Doubt(0, "it uses a variable that the Dockerfile does not set")
-                yield needs_build(f"the value of {setting}", doubt, line or final.line)
-            elif line or final.base == "scratch":
+            if line or final.base == "scratch":
                 yield LineFinding.of(line or final.line, problem)
             else:
                 doubt = Doubt(0, f"the final stage has no {setting}")

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from harness.checks.files import rules
 from harness.checks.uv.lock import lock_facts, lock_problems, unreadable
 from harness.checks.uv.project import FILES, path_in
 from harness.lint.accounts import ROOT
@@ -43,15 +44,7 @@ class ProjectFiles:
                 yield subject.needs_build(f"whether {path} exists", node)
             elif node.kind == "directory":
                 fix = "COPY the file itself to that path"
-                yield LineFinding(
-                    subject.line_of(node),
-                    f"{path} is a directory",
-                    "a file",
-                    "a directory",
-                    fix,
-                    code="file.type",
-                    subject=path,
-                )
+                yield subject.at(node, rules.finding("file.type", path, "is a directory", "a file", "a directory", fix))
 
 
 def judge(project: ProjectFiles, subject: Subject) -> tuple[list[LineFinding], dict[str, Any]]:
@@ -85,15 +78,8 @@ def judge(project: ProjectFiles, subject: Subject) -> tuple[list[LineFinding], d
     if freshness.unknown:
         summary = f"cannot tell whether the lock is fresh: {listing(freshness.unknown)}"
         fix = "declare the metadata statically in pyproject.toml"
-        findings.append(
-            _at(
-                LineFinding(
-                    1, summary, None, None, fix, is_certain=False, code="lint.needs-a-build", subject=project.folder
-                ),
-                project.pyproject,
-                subject,
-            )
-        )
+        warning = LineFinding(1, summary, None, None, fix, False, code="lint.needs-a-build", subject=project.folder)
+        findings.append(_at(warning, project.pyproject, subject))
     return findings, lock_facts(lock, freshness)
 
 

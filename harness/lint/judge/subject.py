@@ -8,6 +8,7 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
+from harness.checks.files import rules
 from harness.lint.accounts import Table, User
 from harness.lint.context import BuildContext
 from harness.lint.dockerfile.build import Built
@@ -15,6 +16,7 @@ from harness.lint.files import Content, Doubt, Files, Node, anything
 from harness.lint.finding import LineFinding, display, needs_build
 from harness.lock.lockfile import Lock, parse_lock
 from harness.model.container import Container
+from harness.model.report import Finding
 
 MOST_SEARCHED = 20_000
 # Wheels, as uv writes them, are nine tenths of a lock and of the time to parse it, and lint reads none of them.
@@ -63,6 +65,9 @@ class Subject:
     def line_of(self, node: Node | None) -> int:
         return (node and node.line) or self.built.final.line
 
+    def at(self, node: Node | None, finding: Finding) -> LineFinding:
+        return LineFinding.of(self.line_of(node), finding)
+
     def lock(self, content: Content) -> Lock | None:
         """Parsed once, however many checks look at it. Raises Unreadable."""
         if content not in self._locks:
@@ -74,82 +79,39 @@ class Subject:
         return needs_build(question, node.doubt, self.line_of(node))
 
     def missing(self, path: str) -> LineFinding:
-        """With the likeliest story: a wrong destination, a builder stage, .dockerignore, or no COPY at all."""
+        """With the likeliest cause: a wrong destination, a builder stage, .dockerignore, or no COPY at all."""
         final, name = self.built.final, posixpath.basename(path)
         if other := self._shipped.get(name):
-            fix = f"if that is the one, change the destination to {posixpath.dirname(path).rstrip('/')}/"
-            return LineFinding(
-                other[1].line,
-                f"{path} is missing, but there is {other[0]}",
-                path,
-                other[0],
-                fix,
-                code="file.missing",
-                subject=path,
-            )
+            return self.at(other[1], rules.missing(path, [other[0]]))
         folder = self.files.get(posixpath.dirname(path))
         if folder and folder.kind == "file":
-            summary = f"{path} is missing: {posixpath.dirname(path)} is a file"
-            return LineFinding(
-                self.line_of(folder),
-                summary,
-                path,
-                "a file above it",
-                "end the destination with /",
-                code="file.missing",
-                subject=path,
-            )
+            says, fix = f"is missing: {posixpath.dirname(path)} is a file", "end the destination with /"
+            return self.at(folder, rules.finding("file.missing", path, says, path, "a file above it", fix))
         if name in self._left_behind:
             line, other = self._left_behind[name]
+            says = "does not reach the final stage"
             found = f"{other[0]} in the stage at line {line}, from line {other[1].line}"
-            fix = f"COPY it to {path} in the final stage: what only a builder stage copies is not shipped"
-            return LineFinding(
-                final.line,
-                f"{path} does not reach the final stage",
-                path,
-                found,
-                fix,
-                code="file.missing",
-                subject=path,
-            )
+            return self.at(None, rules.finding("file.missing", path, says, path, found, rules.copy_fix(path)))
         found = "nothing in the final stage leaves it there"
         if final.base != "scratch":
             found += f"; {final.base} is taken not to hold it"
         if rule := self.context.ignore.excluding(name):
             found += f"; {display(self.context.ignore_file)}:{rule.line} leaves out {rule.written}"
-        return LineFinding(
-            self.line_of(folder),
-            f"{path} is missing",
-            path,
-            found,
-            f"COPY it to {path} in the final stage",
-            code="file.missing",
-            subject=path,
-        )
+        return self.at(folder, rules.missing(path, found=found))
 
     def owned(self, node: Node, table: Table, wanted: str) -> bool | None:
         accounts = self.built.final.accounts
         return accounts.same(table, accounts.id(table, wanted), node.owner if table == "user" else node.group)
 
     def ownership(self, path: str, node: Node, owner: str | None, group: str | None) -> Iterator[LineFinding]:
-        fix = f"copy it with COPY --chown={owner or 'USER'}{f':{group}' if group else ''}"
+        fix = rules.chown_fix(owner, group)
         sides: tuple[tuple[Table, str, str | None], ...] = (("user", "owner", owner), ("group", "group", group))
         for table, key, wanted in sides:
             actual = node.owner if table == "user" else node.group
             if wanted is None or (same := self.owned(node, table, wanted)):
                 continue
             if same is False:
-                says = f"is owned by {actual}" if table == "user" else f"has group {actual}"
-                summary = f"{path} {says}, not {wanted}"
-                yield LineFinding(
-                    self.line_of(node),
-                    summary,
-                    f"{key} {wanted}",
-                    f"{key} {actual}",
-                    fix,
-                    code="file.owner",
-                    subject=path,
-                )
+                yield self.at(node, rules.wrong_account(path, key, wanted, actual, str(actual), fix))
             elif actual is None:
                 yield self.needs_build(f"the {key} of {path}", node)
             else:

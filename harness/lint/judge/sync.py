@@ -94,6 +94,9 @@ class Sync:
         options += ["--no-dev"] * bool(self._wanted.no_groups) + [f"--python={check.python}"] * bool(check.python)
         return shlex.join(["uv", "sync", "--frozen", "--no-install-project", *options]).replace("=", " ")
 
+    def _finding(self, code: str, line: int, summary: str, expected: str, found: str, fix: str) -> LineFinding:
+        return LineFinding(line, summary, expected, found, fix, code=code, subject=self.cache)
+
     def _cold(self, folder: Node | None) -> LineFinding:
         built, expected = self.subject.built, f"a warm cache at {self.cache}"
         final = built.final
@@ -111,55 +114,32 @@ class Sync:
             line = final.set_at.get("ENV UV_CACHE_DIR", final.line)
             summary = f"uv will look for its cache at {self.cache}, but it is shipped at {elsewhere}"
             fix = f"put this in the final stage: ENV UV_CACHE_DIR={elsewhere}"
-            return LineFinding(
-                line,
-                summary,
-                expected,
-                f"a warm cache at {elsewhere}",
-                fix,
-                code="lint.cache-not-shipped",
-                subject=self.cache,
-            )
+            return self._finding("lint.cache-not-shipped", line, summary, expected, f"a warm cache at {elsewhere}", fix)
         stages = [*built.used, *built.stages]
         for stage in stages:
             for warming, (line, how) in stage.lost.items():
                 if warming.selection:
                     fix = f"warm {self.cache} itself, outside any mount, and leave it in place"
                     summary = f"the cache warmed at line {warming.line} is not kept: {how}"
-                    return LineFinding(
-                        line,
-                        summary,
-                        expected,
-                        "an empty cache",
-                        fix,
-                        code="lint.cache-not-shipped",
-                        subject=self.cache,
-                    )
+                    return self._finding("lint.cache-not-shipped", line, summary, expected, "an empty cache", fix)
         warmings = sorted((w for stage in stages for w in stage.warmings), key=lambda w: w.selection is None)
         if not warmings:
             fix = f"in a builder stage, RUN {self._command}, and COPY its cache to the final stage"
-            return LineFinding(
-                final.line,
-                "nothing warms the uv cache",
-                expected,
-                "no RUN with uv sync",
-                fix,
-                code="lint.cache-not-shipped",
-                subject=self.cache,
+            return self._finding(
+                "lint.cache-not-shipped", final.line, "nothing warms the uv cache", expected, "no RUN with uv sync", fix
             )
         warming = warmings[0]
         is_unnamed = warming.by_default and not self._settings.named_cache
         if UNKNOWN in warming.cache or (is_unnamed and any("cache" in path for path in final.borrowed)):
             doubt = Doubt(warming.line, "the Dockerfile does not say where this cache is; its base may")
             return needs_build("whether the cache is shipped", doubt, 0, "set ENV UV_CACHE_DIR in both stages")
-        return LineFinding(
+        return self._finding(
+            "lint.cache-not-shipped",
             final.line,
             f"the cache warmed at line {warming.line} does not reach the final stage",
             expected,
             f"a cache at {warming.cache} in the stage that warms it",
             f"COPY --from that stage --chown={self.subject.user.id} {warming.cache} {self.cache}",
-            code="lint.cache-not-shipped",
-            subject=self.cache,
         )
 
     def _writable(self, folder: Node, tag: Node) -> Iterator[LineFinding]:
@@ -169,14 +149,8 @@ class Sync:
                 found = "a read-only root" if subject.container.read_only else f"owner {node.owner}"
                 fix = f"even an offline sync writes there: COPY it with --chown={user}, to a place outside /root"
                 summary = f"the cache at {self.cache} is not writable by {user}"
-                yield LineFinding(
-                    subject.line_of(node),
-                    summary,
-                    f"writable by {user}",
-                    found,
-                    fix,
-                    code="file.permissions",
-                    subject=self.cache,
+                yield self._finding(
+                    "file.permissions", subject.line_of(node), summary, f"writable by {user}", found, fix
                 )
                 return
             if allowed is None:
@@ -228,20 +202,12 @@ class Sync:
             doubt = Doubt(vague[0].line, "what this RUN adds to the cache is known only when it runs")
             yield needs_build(f"whether the cache holds {listing(by_name or lacking)}", doubt, line)
         elif by_name:
-            yield LineFinding(
-                line,
-                f"the cache is warmed without {listing(by_name)}",
-                self._command,
-                found,
-                fix,
-                code="lint.cache-differs",
-                subject=self.cache,
+            yield self._finding(
+                "lint.cache-differs", line, f"the cache is warmed without {listing(by_name)}", self._command, found, fix
             )
         elif lock and all(locks):
             summary = f"the cache is warmed from another lock than the one in {self.project.folder}"
-            yield LineFinding(
-                line, summary, "every package of that lock", found, fix, code="lint.cache-differs", subject=self.cache
-            )
+            yield self._finding("lint.cache-differs", line, summary, "every package of that lock", found, fix)
         else:
             doubt = self.project.lock.doubt or Doubt(line, "the lock that it reads is made during the build")
             yield needs_build("whether the cache is warmed from the lock that is shipped", doubt, line)
@@ -272,14 +238,8 @@ class Sync:
             return
         if wanted and all(used):
             summary = f"the cache is warmed for Python {used[-1]}, but the sync uses {wanted}"
-            yield LineFinding(
-                warmed[-1].line,
-                summary,
-                f"Python {wanted}",
-                f"Python {used[-1]}",
-                fix,
-                code="lint.cache-differs",
-                subject=self.cache,
+            yield self._finding(
+                "lint.cache-differs", warmed[-1].line, summary, f"Python {wanted}", f"Python {used[-1]}", fix
             )
         elif request or any(warming.python for warming in warmed):
             doubt = Doubt(warmed[-1].line, "only one of the two names its Python's version")

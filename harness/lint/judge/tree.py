@@ -7,14 +7,13 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
+from harness.checks.files import rules
 from harness.checks.files.tree import TreeCheck
 from harness.lint.files import Doubt, Node
 from harness.lint.finding import LineFinding, needs_build
 from harness.lint.judge.subject import MOST_SEARCHED, Subject
-from harness.model.units import count, format_size, listing
+from harness.model.units import listing
 from harness.probe.files.globs import matches
-
-_NARROW = "COPY only the files that are needed, by name, or add the rest to .dockerignore"
 
 
 def findings(check: TreeCheck, subject: Subject) -> Iterator[LineFinding]:
@@ -27,19 +26,10 @@ def findings(check: TreeCheck, subject: Subject) -> Iterator[LineFinding]:
         yield subject.needs_build(f"what {check.path} holds", top)
         return
     if top.kind != "directory":
-        fix = "end the COPY destination with /"
-        yield LineFinding(
-            subject.line_of(top),
-            f"{check.path} is a {top.kind}",
-            "a directory",
-            f"a {top.kind}",
-            fix,
-            code="tree.not-a-directory",
-            subject=check.path,
-        )
+        yield subject.at(top, rules.not_a_directory(check.path, top.kind))
         return
     entries = list(islice(top.walk(), MOST_SEARCHED))
-    yield from _only(check, subject, top, entries)
+    yield from _only(check, subject, entries)
     yield from _forbidden(check, subject, entries)
     yield from _owners(check, subject, [("", top), *entries])
     yield from _size(check, subject, top, entries)
@@ -51,7 +41,7 @@ def findings(check: TreeCheck, subject: Subject) -> Iterator[LineFinding]:
             yield subject.needs_build(f"all that {check.path} holds", node.rest or node)
 
 
-def _only(check: TreeCheck, subject: Subject, top: Node, entries: list[tuple[str, Node]]) -> Iterator[LineFinding]:
+def _only(check: TreeCheck, subject: Subject, entries: list[tuple[str, Node]]) -> Iterator[LineFinding]:
     if check.only is None:
         return
     for path in (posixpath.join(check.path, name) for name in check.only):
@@ -61,12 +51,19 @@ def _only(check: TreeCheck, subject: Subject, top: Node, entries: list[tuple[str
             yield subject.needs_build(f"whether {path} exists", node)
     listed = set(check.only)
     folders = {name[:index] for name in listed for index, letter in enumerate(name) if letter == "/"}
-    strays = []
+    unexpected = []
     for name, node in entries:
         if name not in listed and node.kind != "directory":
             above = (name[:index] for index, letter in enumerate(name) if letter == "/")
-            strays.append((next((f"{folder}/" for folder in above if folder not in folders), name), node))
-    yield from _unwanted(check, subject, strays, "unexpected", f"only {listing(check.only, 20) or 'folders'}")
+            unexpected.append((next((f"{folder}/" for folder in above if folder not in folders), name), node))
+    by_line: defaultdict[int, dict[str, None]] = defaultdict(dict)
+    for name, node in unexpected:
+        if not node.maybe:
+            by_line[subject.line_of(node)][name] = None
+    for line, names in by_line.items():
+        says = f"gets unexpected {listing(names, 5)}"
+        yield LineFinding.of(line, rules.unexpected(check, says, names, listing(names, 20)))
+    yield from _uncertain(check, subject, unexpected)
 
 
 def _forbidden(check: TreeCheck, subject: Subject, entries: list[tuple[str, Node]]) -> Iterator[LineFinding]:
@@ -76,7 +73,10 @@ def _forbidden(check: TreeCheck, subject: Subject, entries: list[tuple[str, Node
         is_inside = bool(banned) and banned[-1][0].endswith("/") and name.startswith(banned[-1][0])
         if not is_inside and any(matches(name, pattern) for pattern in forbidden):
             banned.append((name + "/" * (node.kind == "directory"), node))
-    yield from _unwanted(check, subject, banned, "forbidden", f"nothing like {listing(check.forbid)}")
+    for name, node in banned:
+        if not node.maybe:
+            yield subject.at(node, rules.forbidden(check, "gets", name, [name], name))
+    yield from _uncertain(check, subject, banned)
     doubts = [
         f"`.{pattern}` for the folder's own" for pattern in check.outside if subject.files.glob(pattern, deep=True)[0]
     ]
@@ -87,27 +87,7 @@ def _forbidden(check: TreeCheck, subject: Subject, entries: list[tuple[str, Node
         yield needs_build(f"what `forbid` means in {check.path}", doubt, subject.built.final.line, f"write {advice}")
 
 
-def _unwanted(
-    check: TreeCheck, subject: Subject, entries: list[tuple[str, Node]], word: str, expected: str
-) -> Iterator[LineFinding]:
-    """One finding for each forbidden path, and else for each line that brings some in."""
-    by_line: defaultdict[tuple[int, str], dict[str, None]] = defaultdict(dict)
-    for name, node in entries:
-        if not node.maybe:
-            path = posixpath.join(check.path, name.rstrip("/")) if word == "forbidden" else check.path
-            by_line[subject.line_of(node), path][name] = None
-    for (line, path), names in by_line.items():
-        is_venv = any(name.rstrip("/").endswith("venv") for name in names)
-        fix = f"a venv comes along: delete it after the sync; {_NARROW}" if is_venv else _NARROW
-        yield LineFinding(
-            line,
-            f"{check.path} gets {word} {listing(names, 5)}",
-            expected,
-            listing(names, 20),
-            fix,
-            code=f"tree.{word}",
-            subject=path,
-        )
+def _uncertain(check: TreeCheck, subject: Subject, entries: list[tuple[str, Node]]) -> Iterator[LineFinding]:
     for name, node in islice((entry for entry in entries if entry[1].maybe), 3):
         yield subject.needs_build(f"whether {check.path} gets {name}", node)
 
@@ -136,14 +116,4 @@ def _size(check: TreeCheck, subject: Subject, top: Node, entries: list[tuple[str
             size += len(node.link)
         elif node.kind != "directory":
             yield subject.needs_build(f"the size of {check.path}/{name}", node)
-    if size > check.max_size:
-        summary, expected = f"{check.path} is too large: {format_size(size)}", count(check.max_size, "byte")
-        yield LineFinding(
-            subject.line_of(top),
-            summary,
-            f"at most {expected}",
-            count(size, "byte"),
-            _NARROW,
-            code="file.size",
-            subject=check.path,
-        )
+    yield from (subject.at(top, finding) for finding in rules.of_tree_size(check, size))
