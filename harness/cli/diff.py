@@ -11,12 +11,12 @@ from harness.cli.history import DEFAULT_HISTORY, show
 
 
 def diff(
-    first: Annotated[str, typer.Argument(metavar="A", help="A report, its folder, a night's folder, or a run's id.")],
+    first: Annotated[str, typer.Argument(metavar="A", help="A report, its folder, a nightly folder, or a run's id.")],
     second: Annotated[
         str | None, typer.Argument(metavar="[B]", help="The later one. Without it, A is compared with its last run.")
     ] = None,
     history: Annotated[
-        Path | None, typer.Option(metavar="FILE", help=f"Default: that of A's night, else {DEFAULT_HISTORY}.")
+        Path | None, typer.Option(metavar="FILE", help=f"Default: that of A's nightly run, else {DEFAULT_HISTORY}.")
     ] = None,
     all_timings: Annotated[bool, typer.Option("--all-timings", help="Also shows times that barely moved.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Prints the diff as JSON.")] = False,
@@ -26,7 +26,7 @@ def diff(
 ) -> None:
     """Show what changed between two runs.
 
-    Compares verdicts, timings, package versions, size and driver; for nights, job by job.
+    Compares verdicts, timings, package versions, size and driver; for nightly runs, job by job.
     """
     from harness.history.comparison import Sides
     from harness.history.store import History

@@ -31,7 +31,7 @@ def history(
     image: Annotated[str | None, typer.Option(metavar="GLOB", help="Only this image, by its name in the plan.")] = None,
     scenario: Annotated[str | None, typer.Option(metavar="GLOB", help="Only this scenario.")] = None,
     target: Annotated[str | None, typer.Option(metavar="GLOB", help="Only this target.")] = None,
-    night: Annotated[str | None, typer.Option(metavar="GLOB", help="Only the night with this id.")] = None,
+    night: Annotated[str | None, typer.Option(metavar="GLOB", help="Only the nightly run with this id.")] = None,
     digest: Annotated[str | None, typer.Option(metavar="HEX", help="Only this digest; a part will do.")] = None,
     verdict: Annotated[Verdict | None, typer.Option(help="Only this verdict.")] = None,
     since: Annotated[str | None, typer.Option(metavar="TIME", help="Only the last 12h or 7d, or since a date.")] = None,

@@ -1,10 +1,10 @@
-"""Records the reports of runs that no night made."""
+"""Records the reports of runs that were not part of a nightly run."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from harness.evidence.reading import open_report
 from harness.history.observation import Series
-from harness.history.records import open_report
 from harness.history.slowness import Sensitivity
 from harness.history.store import History
 from harness.model.errors import InputError

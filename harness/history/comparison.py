@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.history import records
+from harness.evidence.reading import open_record, open_report, record_file
 from harness.history.store import History
 from harness.model.errors import InputError
 from harness.model.night import Night
@@ -28,7 +28,7 @@ class Sides:
         if isinstance(old, Report) and isinstance(new, Report):
             return compare(old, new)
         if isinstance(old, Report) or isinstance(new, Report):
-            raise InputError("one is a night and the other a single run", "give two nights, or a folder in its jobs/")
+            raise InputError("only one is a nightly run", "give two nightly runs, or a folder in its jobs/")
         return _job_by_job(old.reports, old.reports, new)
 
     def since_last_time(self, name: str) -> Diff | NightDiff:
@@ -44,8 +44,11 @@ class Sides:
             if report := self.history.report(name):
                 return report
             raise InputError(f"{name} is neither a file nor a run in {self.history.path}", "see: harness history")
-        record = records.open_record(Path(name))
-        return _OpenedNight(record, records.reports_of(record, Path(name))) if isinstance(record, Night) else record
+        if isinstance(record := open_record(Path(name)), Report):
+            return record
+        folder = record_file(Path(name)).parent
+        reports = {job.name: open_report(folder / job.folder) for job in record.jobs if job.finished and job.folder}
+        return _OpenedNight(record, reports)
 
 
 def _job_by_job(old: dict[str, Report], last_night: Iterable[str], new: _OpenedNight) -> NightDiff:

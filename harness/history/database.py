@@ -1,4 +1,4 @@
-"""The history's SQLite file: its tables, its version, and its faults in words."""
+"""The history's SQLite file: its tables, its version, and its errors."""
 
 import sqlite3
 import time

@@ -1,4 +1,4 @@
-"""A night's --out folder: tonight at its top, and earlier nights beneath."""
+"""The --out folder of `nightly`: the current run at its top, and earlier ones beneath."""
 
 import fcntl
 import os
@@ -8,11 +8,12 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from harness.history.records import open_record, open_report
+from harness.evidence.reading import open_record, open_report
 from harness.model.errors import HarnessError, InputError, OutOfDisk, says_disk_is_full
 from harness.model.night import Night
 from harness.model.report import Report
 from harness.nightly import summary
+from harness.report.files import is_in_use
 from harness.report.html import render_night
 
 NIGHT_ID = re.compile(r"\d{8}-\d{6}-[0-9a-f]{4}")
@@ -27,25 +28,25 @@ class NightFolder:
         with self.writing():
             path.mkdir(parents=True, exist_ok=True)
             self._held = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
-            if not _lock(self._held, fcntl.LOCK_NB):
+            if is_in_use(self._held):
                 raise HarnessError(f"another run is at work in {path}", f"wait for it, or {_CHOOSE}")
-            # Each job's process holds this one too, and may outlive a night that was killed.
+            # Each job's process holds this one too, and may outlive a nightly run that was killed.
             self.jobs_lock = os.open(path / ".jobs.lock", os.O_RDWR | os.O_CREAT, 0o666)
-            if not _lock(self.jobs_lock, fcntl.LOCK_NB):
-                say("waiting for the jobs of a killed night to clean up")
-                _lock(self.jobs_lock, 0)
+            if is_in_use(self.jobs_lock):
+                say("waiting for the jobs of a killed nightly run to clean up")
+                fcntl.flock(self.jobs_lock, fcntl.LOCK_EX)
 
     def last_night(self) -> Night | None:
         if not (self.path / _RECORD).exists():
             if foreign := [name for name in _OURS if (self.path / name).exists()]:
-                raise InputError(f"{self.path / foreign[0]} is in the way, and belongs to no night", _CHOOSE)
+                raise InputError(f"{self.path / foreign[0]} is in the way, and belongs to no nightly run", _CHOOSE)
             return None
         try:
             record = open_record(self.path / _RECORD)
         except InputError as error:
             raise InputError(error.message, f"move {self.path} away, or {_CHOOSE}") from None
         if not isinstance(record, Night) or not NIGHT_ID.fullmatch(record.id):
-            raise InputError(f"{self.path / _RECORD} is not the record of a night", _CHOOSE)
+            raise InputError(f"{self.path / _RECORD} is not the record of a nightly run", _CHOOSE)
         return record
 
     def put_away(self, night: Night, keep: int) -> None:
@@ -107,15 +108,5 @@ class NightFolder:
             yield
         except OSError as error:
             if says_disk_is_full(str(error)):
-                raise OutOfDisk(f"the night's record in {self.path}") from None
+                raise OutOfDisk(f"night.json in {self.path}") from None
             raise HarnessError(f"cannot write to {self.path}: {error.strerror}", _CHOOSE) from None
-
-
-def _lock(descriptor: int, flags: int) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | flags)
-    except BlockingIOError:
-        return False
-    except OSError:  # a network filesystem with no locks
-        pass
-    return True

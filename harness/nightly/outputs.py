@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
 
-from harness.history.records import open_record
+from harness.evidence.reading import open_record
 from harness.model.errors import InputError
 from harness.model.night import Night
 from harness.model.outputs import refuse_overwriting, step_summary

@@ -1,19 +1,20 @@
-"""Whether the night's reports are signed, and with which key."""
+"""Whether a nightly run's reports are signed, and with which key."""
 
-import json
 from pathlib import Path
 
+from harness.evidence.reading import parse_report, read_json
 from harness.model.errors import InputError
 from harness.model.report import Report
 from harness.nightly.load import LoadedPlan
+from harness.report.files import ENVELOPE
 
 
 class Signing:
     def __init__(self, loaded: LoadedPlan, key: str | None) -> None:
-        """A key that is bad or lacking is named before it costs a night."""
+        """A key that is bad or missing is named before any job runs."""
         self._key = None
         if key is not None:
-            from harness.release.keys import load_signer
+            from harness.evidence.keys import load_signer
 
             self._key = load_signer(key).public_key
         for job in loaded.jobs:
@@ -25,10 +26,10 @@ class Signing:
         """A report from before a resume is never signed afterwards: anyone could have written it meanwhile."""
         if self._key is None:
             return True
-        from harness.release.statement import is_signed_by, open_envelope
+        from harness.evidence.signing import is_signed_by, open_envelope
 
         try:
-            envelope, signed = open_envelope(json.loads((folder / "report.dsse.json").read_bytes()))
-            return is_signed_by(envelope, self._key) and Report.model_validate(signed) == report
-        except (OSError, ValueError, RecursionError):
+            envelope, signed = open_envelope(file := folder / ENVELOPE, read_json(file))
+            return is_signed_by(envelope, self._key) and parse_report(file, signed) == report
+        except InputError:
             return False

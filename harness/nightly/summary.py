@@ -1,4 +1,4 @@
-"""The night as Markdown, for a job's summary page, and the wording that its other views share."""
+"""A nightly run as Markdown, for a job's summary page, and the wording that its other views share."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -44,7 +44,7 @@ def promotion_details(promotion: Promotion) -> Iterator[tuple[str, str]]:
 def prewarm_details(prewarms: Sequence[Prewarm]) -> Iterator[tuple[str, str]]:
     for prewarm in prewarms:
         yield "prewarm", f"{prewarm.context}: {prewarm.warmed} of {count(prewarm.nodes, 'node')}"
-        yield from (("cold", problem) for problem in prewarm.problems)
+        yield from (("failed", problem) for problem in prewarm.problems)
 
 
 def render(night: Night) -> str:
@@ -52,7 +52,7 @@ def render(night: Night) -> str:
 
 
 def _lines(night: Night) -> Iterator[str]:
-    yield f"## {night.verdict}: the night of {code(night.name)}\n"
+    yield f"## {night.verdict}: nightly run {code(night.name)}\n"
     yield f"{tally(night)}.\n"
     yield f"Why: {code(night.reason)}\n"
     for job in night.jobs:

@@ -1,4 +1,4 @@
-"""Shows a night as it goes. It is mostly read in a CI log, so it is plain lines."""
+"""Shows a nightly run as it goes. It is mostly read in a CI log, so it is plain lines."""
 
 import os
 import sys
@@ -92,5 +92,5 @@ class NightTerminal:
         try:
             sys.stdout.write(line + "\n")
             sys.stdout.flush()
-        except OSError:  # a closed pipe must not cost the night
+        except OSError:  # a closed pipe must not end the run
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -14,18 +14,18 @@ def preflight(matrix: bytes, root: Path, qualified: Path | None = None) -> list[
     tree, entries = Tree(root), read_matrix(matrix)
     single_node = SingleNode(tree)
     multi_node = MultiNode(tree) if any("prefill" in entry.fields for entry in entries) else None
-    evidence = None
+    images = None
     if qualified is not None:
-        from harness.preflight.evidence import Evidence  # a plain run does without the report's models
+        from harness.preflight.qualified import QualifiedImages  # a plain run does without the report's models
 
-        evidence = Evidence(qualified)
+        images = QualifiedImages(qualified)
 
     def findings(entry: Entry) -> Iterator[Finding]:
         if multi_node and "prefill" in entry.fields:
             yield from multi_node.findings(entry.fields)
         elif entry.fields.get("srt-recipe"):
             yield from single_node.findings(entry.fields)
-        if evidence:
-            yield from evidence.findings(entry.fields["image"])
+        if images:
+            yield from images.findings(entry.fields["image"])
 
     return grouped((finding, entry.index, entry.label) for entry in entries for finding in findings(entry))

@@ -1,4 +1,4 @@
-"""Reads reports. Where one is signed, what is judged is the signed payload, never the file beside it."""
+"""Holds reports to the policy's keys. Where one is signed, the signed payload is judged, not the file beside it."""
 
 import json
 import os
@@ -7,12 +7,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pydantic import ValidationError
-
-from harness.model.errors import InputError
+from harness.evidence.reading import Unreadable, envelope_beside, is_envelope, parse_report, read_json
 from harness.model.report import Report
 from harness.model.units import listing
-from harness.model.waits import waiting_for
 from harness.release.outcome import Judged, Refusal, refusal
 from harness.release.policy import Policy
 
@@ -20,9 +17,7 @@ if TYPE_CHECKING:
     from securesystemslib.dsse import Envelope
     from securesystemslib.signer import Key  # type: ignore[attr-defined]
 
-_LARGEST = 64 << 20
 _SIGN = "qualify again with --sign-key, and keep report.dsse.json beside report.json"
-_WHAT_TO_GIVE = "give the report.json that `harness qualify` wrote"
 
 
 @dataclass(frozen=True)
@@ -31,7 +26,7 @@ class Evidence:
     report: Report
     envelope: bytes | None = None
     signed_by: Path | None = None
-    doubts: tuple[Refusal, ...] = ()  # on who wrote it
+    signature_errors: tuple[Refusal, ...] = ()
 
     @property
     def scenario(self) -> str:
@@ -56,7 +51,7 @@ def read_evidence(paths: Iterable[Path], policy: Policy) -> tuple[list[Evidence]
     keys = _trusted_keys(policy)
     files = [path / "report.json" if os.path.isdir(path) else path for path in paths]
     # `out/*.json` names both files of one run.
-    beside = {os.path.realpath(_envelope_beside(file)) for file in files}
+    beside = {os.path.realpath(envelope_beside(file)) for file in files}
     distinct = {real: file for file in files if (real := os.path.realpath(file)) not in beside}
     read = [_read(file, policy, keys) for file in distinct.values()]
     return [each for each in read if isinstance(each, Evidence)], [each for each in read if isinstance(each, Refusal)]
@@ -65,51 +60,47 @@ def read_evidence(paths: Iterable[Path], policy: Policy) -> tuple[list[Evidence]
 def _trusted_keys(policy: Policy) -> "dict[Path, Key]":
     if not (paths := [*policy.keys, *(path for scenario in policy.scenarios for path in scenario.keys)]):
         return {}
-    from harness.release.keys import load_public_key
+    from harness.evidence.keys import load_public_key
 
     return {path: load_public_key(path) for path in paths}
 
 
-def _envelope_beside(file: Path) -> Path:
-    return file.parent / f"{file.name.removesuffix('.json')}.dsse.json"
-
-
 def _read(file: Path, policy: Policy, keys: "Mapping[Path, Key]") -> Evidence | Refusal:
-    data = _json(file, raw := _bytes(file))
-    if isinstance(data, dict) and "payload" in data:
-        return _signed(file, raw, None, policy, keys)
-    report = _report(file, data)
-    if os.path.lexists(envelope := _envelope_beside(file)):
-        return _signed(envelope, _bytes(envelope), (file, data), policy, keys)
+    if is_envelope(data := read_json(file)):
+        return _signed(file, data, None, policy, keys)
+    report = parse_report(file, data)
+    if os.path.lexists(envelope := envelope_beside(file)):
+        return _signed(envelope, None, (file, data), policy, keys)
     if not (trusted := policy.keys_for(report.scenario.name)):
         return Evidence(str(file), report)
-    doubt = refusal("signature", "is not signed", _signature_by(trusted), f"no {envelope}", _SIGN, str(file))
-    return Evidence(str(file), report, doubts=(doubt,))
+    unsigned = refusal("signature", "is not signed", _signature_by(trusted), f"no {envelope}", _SIGN, str(file))
+    return Evidence(str(file), report, signature_errors=(unsigned,))
 
 
 def _signed(
-    file: Path, raw: bytes, plain: tuple[Path, Any] | None, policy: Policy, keys: "Mapping[Path, Key]"
+    file: Path, data: Any, plain: tuple[Path, Any] | None, policy: Policy, keys: "Mapping[Path, Key]"
 ) -> Evidence | Refusal:
-    from harness.release.statement import open_envelope
+    """`data` is what the envelope's file holds, or None if it is yet to be read."""
+    from harness.evidence.signing import open_envelope
 
     try:
-        envelope, predicate = open_envelope(data := _json(file, raw))
-        report = _report(file, predicate)
-    except (ValueError, InputError) as error:
-        return refusal("signature", "is damaged", "a signed report", str(error), _SIGN, str(file))
+        envelope, predicate = open_envelope(file, data := data or read_json(file))
+        report = parse_report(file, predicate)
+    except Unreadable as error:
+        return refusal("signature", "is damaged", "a signed report", error.cause, _SIGN, str(file))
     # Stored as plain JSON, whatever marks and line ends the file gained on its way here.
     evidence = Evidence(str(plain[0] if plain else file), report, json.dumps(data).encode())
     evidence = _verified(evidence, envelope, {path: keys[path] for path in policy.keys_for(evidence.scenario)})
     if plain and plain[1] != predicate:
         changed = [key for key in {**plain[1], **predicate} if plain[1].get(key) != predicate.get(key)]
-        found = f"differences in {listing(changed)}"
-        doubt = refusal("signature", "is not the report that was signed", f"the report in {file}", found, _SIGN)
-        evidence = replace(evidence, doubts=(*evidence.doubts, doubt.model_copy(update={"report": evidence.name})))
+        expected, found = f"the report in {file}", f"differences in {listing(changed)}"
+        edited = refusal("signature", "is not the report that was signed", expected, found, _SIGN, evidence.name)
+        evidence = replace(evidence, signature_errors=(*evidence.signature_errors, edited))
     return evidence
 
 
 def _verified(evidence: Evidence, envelope: "Envelope", trusted: "Mapping[Path, Key]") -> Evidence:
-    from harness.release.statement import is_signed_by
+    from harness.evidence.signing import is_signed_by
 
     signer = next((path for path, key in trusted.items() if is_signed_by(envelope, key)), None)
     if signer or not trusted:
@@ -122,46 +113,9 @@ def _verified(evidence: Evidence, envelope: "Envelope", trusted: "Mapping[Path, 
             "sign with a trusted key, or add this one to the policy's `keys`",
         )
         found = listing(f"a signature by the key {str(keyid)[:16]}" for keyid in envelope.signatures) or "no signature"
-    return replace(evidence, doubts=(refusal("signature", summary, _signature_by(trusted), found, fix, evidence.name),))
+    untrusted = refusal("signature", summary, _signature_by(trusted), found, fix, evidence.name)
+    return replace(evidence, signature_errors=(untrusted,))
 
 
 def _signature_by(keys: Iterable[Path]) -> str:
     return "a signature by " + " or ".join(map(str, keys))
-
-
-def _bytes(file: Path) -> bytes:
-    try:
-        with waiting_for(f"{file} to be read"), file.open("rb") as opened:
-            raw = opened.read(_LARGEST + 1)
-    except OSError as error:
-        raise InputError(f"{file}: cannot be read: {error.strerror}", _WHAT_TO_GIVE) from None
-    if len(raw) > _LARGEST:
-        raise InputError(f"{file}: larger than the limit of {_LARGEST >> 20} MiB")
-    return raw
-
-
-def _json(file: Path, raw: bytes) -> Any:
-    try:
-        return json.loads(raw)
-    except json.JSONDecodeError as error:
-        cause = f"{file}:{error.lineno}:{error.colno}: not valid JSON: {error.msg}" if raw else f"{file}: is empty"
-    except RecursionError:
-        cause = f"{file}: nested too deeply to be a report"
-    except UnicodeError:
-        cause = f"{file}: not valid UTF-8"
-    except ValueError:
-        cause = f"{file}: holds a number that is too long"
-    raise InputError(cause, _WHAT_TO_GIVE)
-
-
-def _report(file: Path, data: Any) -> Report:
-    if not isinstance(data, dict) or "verdict" not in data:
-        raise InputError(f"{file}: not a report: it has no `verdict`", _WHAT_TO_GIVE)
-    if isinstance(version := data.get("schema"), int) and version > 1:
-        raise InputError(f"{file}: this release reads schema 1, not {version}", "upgrade gpu-image-harness")
-    try:
-        return Report.model_validate(data)
-    except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, first["loc"][:6]))
-        raise InputError(f"{file}: not a valid report: {place}: {first['msg']}", _WHAT_TO_GIVE) from None

@@ -1,4 +1,4 @@
-"""The story of a promotion: read everything and decide; only then copy, and move the tag last."""
+"""A promotion: read everything and decide; only then copy, and move the tag last."""
 
 import tempfile
 from collections.abc import Callable, Sequence
@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from harness.evidence.validity import not_evidence_because
 from harness.model.errors import HarnessError, InputError
 from harness.model.units import format_size, listing
 from harness.registry import referrers
@@ -67,7 +68,7 @@ class _Promotion:
 
     def run(self, destination: Reference, origin: Reference | None, current: str | None, apply: bool) -> Outcome:
         now = datetime.now(UTC)
-        self.refusals += [fault for each in self.evidence for fault in validity.faults_of(each, self.policy, now)]
+        self.refusals += [one for each in self.evidence for one in validity.refusals_of(each, self.policy, now)]
         self.facts["to"] = f"{destination.repository}:{destination.tag}"
         try:
             tag = Tag.read(self.client.repository(destination, to_write=apply), destination.version)
@@ -98,11 +99,11 @@ class _Promotion:
 
     @property
     def _usable(self) -> list[Evidence]:
-        return [each for each in self.evidence if not validity.no_evidence_because(each.report)]
+        return [each for each in self.evidence if not not_evidence_because(each.report)]
 
     def _find(self, tag: Tag, origin: Reference | None) -> Found | Local | Refusal | None:
         # A report of doubtful origin does not get to choose which host is contacted.
-        subjects = [each.report.subject for each in self._usable if not each.doubts]
+        subjects = [each.report.subject for each in self._usable if not each.signature_errors]
         if origin:
             return named(self.client, origin, subjects)
         return locate(self.client, subjects, tag.repository, tag.current) if subjects else None
@@ -163,7 +164,7 @@ class _Promotion:
 
 
 def _store(evidence: Evidence, envelope: bytes, found: Found, destination: Repository) -> str:
-    from harness.release.statement import ENVELOPE_TYPE, PAYLOAD_TYPE, PREDICATE_TYPE
+    from harness.evidence.signing import ENVELOPE_TYPE, PAYLOAD_TYPE, PREDICATE_TYPE
 
     annotations = {
         "in-toto.io/predicate-type": PREDICATE_TYPE,

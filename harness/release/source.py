@@ -70,20 +70,20 @@ def locate(
         return Found(destination, contents_of(destination, current))
     names = dict.fromkeys(each.repository for each in subjects if each.repository and _digest(each) == digest)
     places = [client.repository(reference) for name in names if (reference := _repository(name))]
-    fault: RegistryError | None = None
+    failure: RegistryError | None = None
     for place in (*places, destination):
         try:
             if root := place.find(digest):
                 return Found(place, contents_of(place, root))
         except RegistryError as error:
-            fault = fault or error
+            failure = failure or error
     # The containerd image store gives a digest to images that were never pushed, and uses it as their ID.
     if subject.id == digest and subject.id != subject.config_digest:
         with suppress(HarnessError):  # the run may have been on a cluster, with no engine here
             if isinstance(local := _in_engine(subject), Local):
                 return local
-    if fault:
-        raise fault
+    if failure:
+        raise failure
     found = f"nothing in {' or '.join(dict.fromkeys(place.name for place in (*places, destination)))}"
     fix = "if it is kept elsewhere, name that with --from; otherwise build and qualify again"
     return refusal("source", "the qualified digest is not in the registry", digest, found, fix)

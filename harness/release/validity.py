@@ -1,13 +1,11 @@
 """Whether one report, taken by itself, is good enough for the policy."""
 
-import re
 from collections.abc import Iterator
 from datetime import datetime
 
+from harness.evidence.validity import checked_verdict, not_evidence_because
 from harness.model.report import Report, Status, Verdict
 from harness.model.units import format_duration, listing
-from harness.model.verdict import decide
-from harness.registry.manifest import DIGEST
 from harness.release.evidence import Evidence
 from harness.release.outcome import Refusal, refusal
 from harness.release.policy import DISCOVERED, Policy
@@ -16,27 +14,15 @@ _CLOCK_SKEW = 300
 _AGAIN = "qualify the image again"
 
 
-def faults_of(evidence: Evidence, policy: Policy, now: datetime) -> list[Refusal]:
+def refusals_of(evidence: Evidence, policy: Policy, now: datetime) -> list[Refusal]:
     report = evidence.report
     found = [*_verdict(report), *_scope(report, policy), *_age(report, policy, now), *_scenario(report, policy)]
     found += _accepted(report, policy, now)
-    if why := no_evidence_because(report):
+    if why := not_evidence_because(report):
         fix = "run `harness qualify --image REF` on an engine or a cluster, and give that report"
         first = refusal("evidence", "is no evidence about an image", "a report that names a digest", why, fix)
         found = [first, *(_verdict(report) if report.gate == "qualify" else ())]
-    return [*evidence.doubts, *(each.model_copy(update={"report": evidence.name}) for each in found)]
-
-
-def no_evidence_because(report: Report) -> str | None:
-    subject = report.subject
-    digests = list(filter(None, (subject.digest, subject.manifest_digest, subject.config_digest)))
-    if report.gate != "qualify":
-        return f"a report of `{report.gate}`"
-    if report.runner.target == "local":
-        return "a report of `--target local`"
-    if malformed := [digest for digest in digests if not re.fullmatch(DIGEST, digest)]:
-        return f"'{malformed[0][:80]}', which is not a digest"
-    return None if digests else "a run that pinned no image by digest"
+    return [*evidence.signature_errors, *(each.model_copy(update={"report": evidence.name}) for each in found)]
 
 
 def _verdict(report: Report) -> Iterator[Refusal]:
@@ -48,8 +34,7 @@ def _verdict(report: Report) -> Iterator[Refusal]:
         found = ": ".join(filter(None, (report.verdict, report.reason)))
         yield refusal("verdict", f"has the verdict {report.verdict}", "qualified", found, fix)
         return
-    # The word alone is not trusted: it must follow from the checks that the report lists.
-    verdict, reason = decide(report.checks, report.error, ())
+    verdict, reason = checked_verdict(report)
     if verdict is not Verdict.QUALIFIED:
         yield refusal("verdict", "says qualified, but its checks do not", "checks that passed", reason, _AGAIN)
 

@@ -7,9 +7,9 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric import ec, ed448, rsa
 from cryptography.hazmat.primitives.serialization import load_pem_public_key
 
+from harness.evidence.keys import load_public_key, load_signer
 from harness.model.errors import InputError
 from harness.release.evidence import read_evidence
-from harness.release.keys import load_public_key, load_signer
 from harness.release.promotion import promote
 from tests.support.oci import Pushed
 
@@ -61,7 +61,11 @@ def test_envelope_alone_is_evidence_with_each_kind_of_key(desk, make):
     desk.key("ci", make())
     (report := desk.report(IMAGE, key="ci")).unlink()
     (evidence,), _ = read_evidence([report.with_suffix(".dsse.json")], desk.policy("keys: ci.pub"))
-    assert (evidence.signed_by.name, evidence.doubts, evidence.report.subject.digest) == ("ci.pub", (), IMAGE.digest)
+    assert (evidence.signed_by.name, evidence.signature_errors, evidence.report.subject.digest) == (
+        "ci.pub",
+        (),
+        IMAGE.digest,
+    )
 
 
 def test_files_that_windows_has_saved_still_verify(desk):
@@ -73,7 +77,7 @@ def test_files_that_windows_has_saved_still_verify(desk):
     ):
         path.write_text(path.read_text(), encoding, newline="\r\n")
     (evidence,), _ = read_evidence([report], desk.policy("keys: ci.pub"))
-    assert (evidence.signed_by.name, evidence.doubts, evidence.envelope[:1]) == ("ci.pub", (), b"{")
+    assert (evidence.signed_by.name, evidence.signature_errors, evidence.envelope[:1]) == ("ci.pub", (), b"{")
 
 
 def test_encrypted_key_from_a_variable(desk, monkeypatch):

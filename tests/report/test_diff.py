@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from harness.evidence.reading import open_record
 from harness.history.comparison import Sides
 from harness.history.observation import Series
-from harness.history.records import open_record
 from harness.history.slowness import Sensitivity
 from harness.history.store import History
 from harness.model.errors import InputError
@@ -107,15 +107,15 @@ def test_a_report_reads_the_same_as_windows_saves_it(tmp_path, encoding):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (b"", "1:1: not JSON"),
-        (b"\xff\xff{}", "not UTF-8"),
+        (b"", "is empty"),
+        (b"\xff\xff{}", "not valid UTF-8"),
         (b"[" * 200_000, "nested too deeply"),
         (b'{"seconds": NaN}', "out of range"),
         (b"[]", "it has no `schema`"),
         (b'{"schema": 2}', "reads schema 1, not 2"),
         (b'{"schema": 1}', "verdict: Field required"),
         (past_report(started_at="yesterday").model_dump_json(by_alias=True).encode(), "yesterday"),
-        (past_report(reason="@").model_dump_json(by_alias=True).replace("@", "\\ud800").encode(), "not a report"),
+        (past_report(reason="@").model_dump_json(by_alias=True).replace("@", "\\ud800").encode(), "not a valid report"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -156,7 +156,7 @@ def test_two_nights_are_compared_job_by_job(harness):
         "same 1 job: steady",
         "gone 1 job: dropped",
     ]
-    with pytest.raises(InputError, match="one is a night"):
+    with pytest.raises(InputError, match="only one is a nightly run"):
         sides.between(old, f"{new}/broke")
 
 

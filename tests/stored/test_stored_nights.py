@@ -5,8 +5,8 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+from harness.evidence.reading import open_record
 from harness.history.observation import Series
-from harness.history.records import open_record
 from harness.history.slowness import Sensitivity
 from harness.history.store import Filter, History
 from harness.nightly import summary

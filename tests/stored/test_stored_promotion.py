@@ -19,7 +19,7 @@ def test_policy_version_1():
 
 def test_signed_report_version_1_still_verifies():
     (evidence,), _ = read_evidence([HERE / "signed-1.dsse.json"], load_policy(HERE / "policy-1.yaml"))
-    assert (evidence.signed_by, evidence.doubts, evidence.scenario) == (HERE / "signer-1.pub", (), "trainer")
+    assert (evidence.signed_by, evidence.signature_errors, evidence.scenario) == (HERE / "signer-1.pub", (), "trainer")
 
 
 def test_rollback_records_version_1_are_looked_for_under_the_same_names():

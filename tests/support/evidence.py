@@ -7,9 +7,9 @@ from datetime import UTC, datetime, timedelta
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ed25519
 
+from harness.evidence.signing import signing_with
 from harness.model.report import Report
 from harness.release.policy import load_policy
-from harness.release.statement import signing_with
 
 H100 = "NVIDIA H100 80GB HBM3"
 

@@ -7,13 +7,13 @@ from cryptography.hazmat.primitives import serialization as pem
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from harness import __version__
+from harness.evidence.signing import signing_with
 from harness.model.errors import InputError
 from harness.model.night import Flag, Job, Night, Prewarm, Promotion
 from harness.nightly import resume, verdict
 from harness.nightly.folder import NightFolder
 from harness.nightly.load import load_plan
 from harness.nightly.signing import Signing
-from harness.release.statement import signing_with
 from tests.support.nights import write_plan
 from tests.support.runs import past_report
 
@@ -94,10 +94,10 @@ def test_the_folder_keeps_the_last_nights_and_all_that_is_not_its_own(harness):
     assert (folder.path / "earlier/20260103-000000-abcd/jobs/a/b/c").is_dir()
     assert folder.last_night() is None
     harness.write("out/index.html", "a site")
-    with pytest.raises(InputError, match="belongs to no night"):
+    with pytest.raises(InputError, match="belongs to no nightly run"):
         folder.last_night()
     folder.write(night_of(id="../../elsewhere"), {})
-    with pytest.raises(InputError, match="not the record of a night"):
+    with pytest.raises(InputError, match="not the record of a nightly run"):
         folder.last_night()
     folder.close()
 

@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from harness.evidence.signing import PAYLOAD_TYPE, PREDICATE_TYPE, STATEMENT_TYPE
 from harness.model.errors import InputError
 from harness.preflight.variants import merge
 from tests.preflight.sweeps import IMAGE
@@ -23,7 +24,7 @@ def report(**changes):
     return merge(working, changes)
 
 
-def doubts(sweep, image, *reports):
+def objections(sweep, image, *reports):
     for number, content in enumerate(reports):
         sweep.write(f"reports/{9 - number}/report.json", json.dumps(content))
     problems = sweep.problems({"image": image}, qualified=sweep.root / "reports")
@@ -46,8 +47,8 @@ def doubts(sweep, image, *reports):
         (IMAGE, [report(checks=[check("sync"), check("user", "warned")])]),
     ],
 )
-def test_qualified_report_vouches_for_its_image(sweep, image, reports):
-    assert doubts(sweep, image, *reports) == ""
+def test_qualified_report_qualifies_its_image(sweep, image, reports):
+    assert objections(sweep, image, *reports) == ""
 
 
 @pytest.mark.parametrize(
@@ -76,12 +77,13 @@ def test_qualified_report_vouches_for_its_image(sweep, image, reports):
     ],
 )  # fmt: skip
 def test_anything_less_does_not(sweep, image, reports, says):
-    assert says in doubts(sweep, image, *reports)
+    assert says in objections(sweep, image, *reports)
 
 
 def envelope(content):
-    statement = json.dumps({"predicateType": "urn:gpu-image-harness:report:v1", "predicate": content})
-    return json.dumps({"payload": base64.b64encode(statement.encode()).decode(), "signatures": []}).encode()
+    statement = {"_type": STATEMENT_TYPE, "predicateType": PREDICATE_TYPE, "predicate": content}
+    payload = base64.b64encode(json.dumps(statement).encode()).decode()
+    return json.dumps({"payload": payload, "payloadType": PAYLOAD_TYPE, "signatures": []}).encode()
 
 
 def holding(content):
@@ -125,33 +127,33 @@ def newer(sweep):
 @pytest.mark.parametrize("damage", UNREADABLE)
 def test_report_that_cannot_be_read_is_not_outvoted(sweep, newer, name, damage):
     UNREADABLE[damage](newer / name)
-    assert f"not readable as reports: new/{name}" in doubts(sweep, IMAGE)
+    assert f"not readable as reports: new/{name}" in objections(sweep, IMAGE)
 
 
 @pytest.mark.parametrize("end", ["gone", os.path.dirname(__file__)], ids=["dangling", "outside"])
 def test_folder_that_is_not_followed_is_not_outvoted(sweep, newer, end):
     (newer / "run").symlink_to(end)
-    assert "not readable as reports: new/run" in doubts(sweep, IMAGE)
+    assert "not readable as reports: new/run" in objections(sweep, IMAGE)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_report_reads_the_same_however_it_was_saved(sweep, newer, encoding):
     for content, says in ((REJECTED, "new/report.json says that it was rejected"), (report(started_at=LATER), "")):
         (newer / "report.json").write_text(json.dumps(content, indent=2), encoding, newline="\r\n")
-        assert doubts(sweep, IMAGE).partition(",")[0] == says
+        assert objections(sweep, IMAGE).partition(",")[0] == says
 
 
 def test_report_is_held_to_its_envelope(sweep, newer):
     (newer / "report.dsse.json").write_bytes(envelope(REJECTED))
-    assert "new/report.dsse.json says that it was rejected" in doubts(sweep, IMAGE)
+    assert "new/report.dsse.json says that it was rejected" in objections(sweep, IMAGE)
     (newer / "report.dsse.json").write_bytes(envelope(report()))
     (newer / "report.json").write_text(json.dumps(report()))
-    assert doubts(sweep, IMAGE) == ""
+    assert objections(sweep, IMAGE) == ""
     (newer / "report.json").write_text(json.dumps(report(started_at=LATER)))
-    assert "new/report.json (it is not the report that was signed)" in doubts(sweep, IMAGE)
+    assert "new/report.json (it is not the report that was signed)" in objections(sweep, IMAGE)
 
 
-def test_other_files_raise_no_doubt(sweep, newer):
+def test_other_files_are_ignored(sweep, newer):
     others = {
         "night.json": '{"schema": 1, "gate": "nightly", "verdict": "rejected"}',
         "problems.json": "[]",
@@ -162,7 +164,7 @@ def test_other_files_raise_no_doubt(sweep, newer):
     for name, content in others.items():
         (newer / name).write_text(content)
     (newer / "latest").symlink_to("../old")
-    assert doubts(sweep, IMAGE) == ""
+    assert objections(sweep, IMAGE) == ""
 
 
 def test_report_that_may_not_be_opened_is_named(sweep, newer, monkeypatch):
@@ -170,13 +172,13 @@ def test_report_that_may_not_be_opened_is_named(sweep, newer, monkeypatch):
         raise PermissionError(13, "Permission denied", str(path))
 
     monkeypatch.setattr(type(newer), "open", refuse)
-    with pytest.raises(InputError, match=r"old/report\.json cannot be read: Permission denied"):
-        doubts(sweep, IMAGE)
+    with pytest.raises(InputError, match=r"old/report\.json: cannot be read: Permission denied"):
+        objections(sweep, IMAGE)
 
 
 def test_missing_folder_is_bad_input(sweep):
     with pytest.raises(InputError, match="--qualified"):
-        doubts(sweep, IMAGE)
+        objections(sweep, IMAGE)
 
 
 def test_reports_of_real_runs_are_read(harness, sweep, images):

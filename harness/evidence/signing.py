@@ -1,15 +1,17 @@
-"""A report as an in-toto statement in a DSSE envelope."""
+"""Signs and verifies a report, as an in-toto statement in a DSSE envelope."""
 
 import json
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from securesystemslib.dsse import Envelope
 from securesystemslib.exceptions import Error as SigningError
 from securesystemslib.signer import Key, Signer  # type: ignore[attr-defined]
 
+from harness.evidence.keys import load_signer
+from harness.evidence.reading import Unreadable
 from harness.model.report import Report, Subject
-from harness.release.keys import load_signer
 
 PAYLOAD_TYPE = "application/vnd.in-toto+json"
 ENVELOPE_TYPE = "application/vnd.dsse.envelope.v1+json"
@@ -45,8 +47,8 @@ def subjects_of(subject: Subject) -> list[dict[str, Any]]:
     return [{"name": name, "digest": dict([digest.partition(":")[::2]])} for digest in digests]
 
 
-def open_envelope(data: Any) -> tuple[Envelope, Any]:
-    """The envelope and its report, whoever signed it. Raises ValueError with the cause."""
+def open_envelope(file: Path, data: Any) -> tuple[Envelope, Any]:
+    """The envelope and its report's JSON, whoever signed it."""
     try:
         # The library rewrites the signatures that it is given.
         envelope = Envelope.from_dict({**data, "signatures": [{"keyid": "", **each} for each in data["signatures"]]})
@@ -54,9 +56,9 @@ def open_envelope(data: Any) -> tuple[Envelope, Any]:
         kinds = (envelope.payload_type, statement["_type"], statement["predicateType"])
         predicate = statement["predicate"]
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError, SigningError):
-        raise ValueError("it is not a DSSE envelope around an in-toto statement") from None
+        raise Unreadable(file, "not a DSSE envelope around an in-toto statement") from None
     if kinds != (PAYLOAD_TYPE, STATEMENT_TYPE, PREDICATE_TYPE):
-        raise ValueError(f"it holds another kind of statement than {PREDICATE_TYPE}")
+        raise Unreadable(file, f"holds another kind of statement than {PREDICATE_TYPE}")
     return envelope, predicate
 
 
