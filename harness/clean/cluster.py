@@ -7,7 +7,7 @@ from functools import partial
 
 from harness.clean.leftovers import Found, moment
 from harness.cluster.connection import Cluster, ClusterError
-from harness.cluster.objects import EXPIRES_LABEL, RUN_LABEL
+from harness.model.labels import EXPIRES_LABEL, RUN_LABEL
 
 _OURS = f"app.kubernetes.io/managed-by=harness,{RUN_LABEL},{EXPIRES_LABEL}"
 

@@ -11,8 +11,8 @@ import docker.errors
 
 from harness.clean.leftovers import Found, moment
 from harness.image.engine import Engine
+from harness.model.labels import EXPIRES_LABEL, OWNER_LABEL, RUN_LABEL
 from harness.targets.docker import lease, reaper
-from harness.targets.launch import RUN_LABEL
 
 
 def now(engine: Engine) -> float:
@@ -37,10 +37,10 @@ def found_in(engine: Engine) -> Iterator[Found]:
 
 
 def _life(labels: dict[str, str], created: float | None, remove: Any) -> tuple[float | None, Any, bool | None]:
-    expires = moment(labels.get(lease.EXPIRES_LABEL))
-    if lease.EXPIRES_LABEL not in labels and created:  # an earlier release made it
+    expires = moment(labels.get(EXPIRES_LABEL))
+    if EXPIRES_LABEL not in labels and created:  # an earlier release made it
         expires = created + lease.LIFE_SECONDS
-    return expires, remove, lease.is_alive(labels.get(lease.OWNER_LABEL, ""))
+    return expires, remove, lease.is_alive(labels.get(OWNER_LABEL, ""))
 
 
 def _parsed(text: str | None) -> float | None:

@@ -56,7 +56,7 @@ def _cluster(context: str, namespace: str | None, runs: Collection[str], dry_run
 
 
 def _gathered(items: Callable[[], Iterator[Item]]) -> tuple[tuple[Item, ...], Problem | None]:
-    """What was done before a fault is still told."""
+    """What was done before an error is still reported."""
     done: list[Item] = []
     try:
         done.extend(items())

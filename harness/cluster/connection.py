@@ -18,6 +18,7 @@ from tenacity import RetryCallState, Retrying, retry_if_exception, stop_before_d
 from harness import __version__
 from harness.cluster import credentials
 from harness.model.errors import HarnessError
+from harness.model.transient import TRANSIENT_STATUSES
 from harness.model.units import shortened
 from harness.model.waits import waiting_for
 
@@ -47,7 +48,7 @@ class ClusterError(HarnessError):
     def is_transient(self) -> bool:
         if self.status == 409:  # two pods that start at once race to update their quota
             return "Operation cannot be fulfilled on resourcequotas" in self.said
-        return self.status in (408, 429, 500, 502, 503, 504) or (not self.status and "certificate" not in self.said)
+        return self.status in TRANSIENT_STATUSES or (not self.status and "certificate" not in self.said)
 
 
 class Cluster:

@@ -15,7 +15,7 @@ _FACTORS = {
 }
 _PRESSURES = {"DiskPressure": "disk", "MemoryPressure": "memory", "PIDPressure": "process"}
 # Taints that a cluster puts on a node by itself, and lifts again.
-_PASSING_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "node.cilium.io/", "karpenter.sh/")
+_TRANSIENT_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "node.cilium.io/", "karpenter.sh/")
 
 
 @dataclass(frozen=True)
@@ -82,9 +82,9 @@ def _taints(node: Object, tolerations: Sequence[Object]) -> Iterator[Obstacle]:
         yield Obstacle("is cordoned", "kubectl uncordon it, or select other nodes", False)
     for taint in untolerated(node, tolerations):
         text = taint["key"] + (f"={taint['value']}" if taint.get("value") else "") + f":{taint['effect']}"
-        passing = taint["key"].startswith(_PASSING_TAINTS)
-        fix = "see why with: kubectl describe node" if passing else f"tolerate it: `tolerations: [{text}]`"
-        yield Obstacle(f"has the taint {text}", fix, not passing)
+        is_transient = taint["key"].startswith(_TRANSIENT_TAINTS)
+        fix = "see why with: kubectl describe node" if is_transient else f"tolerate it: `tolerations: [{text}]`"
+        yield Obstacle(f"has the taint {text}", fix, not is_transient)
 
 
 def untolerated(node: Object, tolerations: Sequence[Object]) -> list[Object]:

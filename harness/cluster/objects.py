@@ -5,9 +5,9 @@ import time
 
 from harness.cluster.connection import Object
 from harness.model.kubernetes import GPU_RESOURCES, PodSettings
+from harness.model.labels import EXPIRES_LABEL
+from harness.model.labels import RUN_LABEL as RUN_LABEL
 
-RUN_LABEL = "harness.run"
-EXPIRES_LABEL = "harness.expires"  # seconds since 1970, after which the object is a leftover
 _OF_THE_POD = ("fsGroup", "supplementalGroups")
 
 

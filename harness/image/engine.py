@@ -1,7 +1,6 @@
 """Reaches the Docker engine, retries its transient errors and explains the rest."""
 
 import os
-import re
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -17,6 +16,7 @@ from docker.context.config import get_current_context_name
 from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential, wait_random
 
 from harness.model.errors import HarnessError, OutOfDisk, OutOfMemory, says_disk_is_full
+from harness.model.transient import TRANSIENT_STATUSES, is_transient_message
 
 T = TypeVar("T")
 
@@ -29,11 +29,6 @@ ENGINE_FAULTS = (
 _CALL_SECONDS = 300  # removing a container that wrote 30 GB is one call
 _CONNECT_SECONDS = 6
 _ATTEMPTS = 4
-_TRANSIENT = re.compile(
-    r"timeout|timed out|connection reset|connection aborted|\bEOF\b|too ?many ?requests|temporar|try again"
-    r"|bad gateway|service unavailable|device or resource busy|(status|code):? (429|5\d\d)|connection broken",
-    re.IGNORECASE,
-)
 
 
 class Stalled(HarnessError):
@@ -50,10 +45,10 @@ def reason(error: BaseException) -> str:
 
 def is_transient(error: BaseException) -> bool:
     if isinstance(error, docker.errors.APIError):
-        return error.status_code in (429, 502, 503, 504) or (
-            error.is_server_error() and bool(_TRANSIENT.search(reason(error)))
-        )
-    return isinstance(error, ENGINE_FAULTS) and bool(_TRANSIENT.search(str(error)))
+        if error.status_code == 500:  # the engine answers so for most errors, lasting or not
+            return is_transient_message(reason(error))
+        return error.status_code in TRANSIENT_STATUSES
+    return isinstance(error, ENGINE_FAULTS) and is_transient_message(str(error))
 
 
 def retrying(call: Callable[[], T]) -> T:

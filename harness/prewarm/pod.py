@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from harness.cluster import admission, objects
 from harness.cluster.connection import Cluster, ClusterError, Object
 from harness.model.kubernetes import GPU_RESOURCES, PodSettings
+from harness.model.transient import is_transient_message
 from harness.model.units import shortened
 from harness.targets.kubernetes.image import reported
 
@@ -19,11 +20,6 @@ _NOBODY = 65534
 _SLACK_SECONDS = 120
 # It requests nothing, so that it fits on a full node. The limits are for quotas that demand some.
 _LEAST: Object = {"requests": {"cpu": "0", "memory": "0"}, "limits": {"cpu": "250m", "memory": "64Mi"}}
-_PASSING = re.compile(
-    r"timeout|timed out|deadline exceeded|context canceled|connection reset|\bEOF\b|QPS exceeded|too ?many ?requests"
-    r"|\b(429|50[0234]) [A-Z]|temporar",
-    re.IGNORECASE,
-)
 _FIXES = (
     (r"no space left|ephemeral-storage|DiskPressure", "free space on the node, or give it a larger disk"),
     (r"unauthorized|denied|forbidden|authoriz|\b40[13] ", "name a secret that may pull the image, with --pull-secret"),
@@ -42,7 +38,7 @@ class Pulled:
 @dataclass(frozen=True)
 class Stuck:
     reason: str
-    passing: bool = False  # the kubelet's next try may succeed
+    is_transient: bool = False  # the kubelet's next try may succeed
 
     @property
     def fix(self) -> str | None:
@@ -121,7 +117,7 @@ def judge(pod: Object) -> Pulled | Stuck | None:
         return Stuck(_said(status.get("reason") or "the pod ended", status.get("message", "")))
     if reason in ("ErrImagePull", "ImagePullBackOff", "RegistryUnavailable"):
         has_cause = reason == "ErrImagePull" or "ErrImagePull" in message
-        return Stuck(_said(reason, message), passing=not has_cause or bool(_PASSING.search(message)))
+        return Stuck(_said(reason, message), is_transient=not has_cause or is_transient_message(message))
     if reason not in ("", "ContainerCreating", "PodInitializing"):
         return Stuck(_said(reason, message))
     return None

@@ -10,7 +10,7 @@ from harness.prewarm.image import Image
 from harness.prewarm.pod import Pulled, Stuck, judge
 from harness.prewarm.record import Node
 
-_TRIES = 3  # of the kubelet's, for a fault that may pass
+_TRIES = 3  # of the kubelet's, for a transient error
 _SILENT_SECONDS = 120  # a live kubelet reports on a new pod within seconds, however long its pull takes
 _FIRST_LOOK_SECONDS = 45
 _SETUP_FAILURES = ("FailedCreatePodSandBox", "NetworkNotReady", "FailedMount")
@@ -26,7 +26,7 @@ class Pull:
         self._started = time.monotonic()
         self._next_look: float = _FIRST_LOOK_SECONDS
         self._is_taken = False  # by the kubelet
-        self._faults = 0
+        self._failures = 0
         self._last: Stuck | None = None
 
     @property
@@ -46,10 +46,10 @@ class Pull:
             return None
         if status.get("reason") == "DeadlineExceeded":
             return self._too_late()
-        if state.passing:
-            self._faults += state.reason.startswith("ErrImagePull") and state != self._last
+        if state.is_transient:
+            self._failures += state.reason.startswith("ErrImagePull") and state != self._last
             self._last = state
-            if self._faults < _TRIES:
+            if self._failures < _TRIES:
                 return None
         return self._failed(state.reason, state.fix)
 

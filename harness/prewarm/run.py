@@ -1,4 +1,4 @@
-"""The story of a prewarm: in each cluster at once, ask for admission, choose the nodes and pull."""
+"""A prewarm: in each cluster at once, ask for admission, choose the nodes and pull."""
 
 import secrets
 import threading

@@ -11,9 +11,9 @@ from contextlib import suppress
 
 from harness.cluster import admission
 from harness.cluster.connection import Cluster, ClusterError, Object
-from harness.cluster.objects import RUN_LABEL
 from harness.cluster.watching import watch
 from harness.model.errors import HarnessError, internal_error
+from harness.model.labels import RUN_LABEL
 from harness.prewarm.image import Image
 from harness.prewarm.pod import Template
 from harness.prewarm.pull import Pull

@@ -7,11 +7,11 @@ from email.utils import parsedate_to_datetime
 import requests
 
 from harness.model.secrets import Secrets
+from harness.model.transient import TRANSIENT_STATUSES
 from harness.model.units import shortened
 from harness.registry.errors import Denied, NotFound, RegistryError, Transient
 from harness.registry.wire import host_of, read
 
-_PASSING = (408, 429, 500, 502, 503, 504)
 # What a registry says of an upload that it lost in a restart. Another try opens a new one.
 _LOST_UPLOAD = ("BLOB_UPLOAD_UNKNOWN", "BLOB_UPLOAD_INVALID")
 
@@ -19,7 +19,7 @@ _LOST_UPLOAD = ("BLOB_UPLOAD_UNKNOWN", "BLOB_UPLOAD_INVALID")
 def failure(response: requests.Response, doing: str, secrets: Secrets, sign_in: str) -> RegistryError:
     status, said = response.status_code, shortened(secrets.mask(_explanation(response)))
     message = f"cannot {doing}: {host_of(response.url)} answered {status}" + (f" ({said})" if said else "")
-    if status in _PASSING or said.startswith(_LOST_UPLOAD):
+    if status in TRANSIENT_STATUSES or said.startswith(_LOST_UPLOAD):
         return Transient(message, retry_after(response.headers.get("Retry-After", "")))
     if status in (401, 403):
         return Denied(message, sign_in)

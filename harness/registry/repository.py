@@ -11,7 +11,7 @@ import requests
 from harness.registry.connection import Connection
 from harness.registry.errors import NotFound, RegistryError, Transient
 from harness.registry.manifest import LARGEST_MANIFEST, MANIFEST_TYPES, OCI_INDEX, Descriptor, Manifest, parse_manifest
-from harness.registry.wire import Body, faults, located, read
+from harness.registry.wire import Body, explained, located, read
 
 Chunks = Generator[bytes, None, None]
 CHUNK = 1 << 20
@@ -149,7 +149,7 @@ class Repository:
         headers = {"Range": f"bytes={start}-"} if start else {}
         response = self._request(f"read {self.named(blob.digest)}", "GET", f"blobs/{blob.digest}", (200, 206), headers)
         skip = start if response.status_code == 200 else 0  # a server may ignore Range
-        with response, faults(response.url):
+        with response, explained(response.url):
             # Not decoded: some stores label a gzipped layer with Content-Encoding.
             for chunk in response.raw.stream(CHUNK, decode_content=False):
                 if len(chunk) > skip:

@@ -76,7 +76,7 @@ class Wire:
             sent = dict(headers or {})
             if authorization and same_origin(url, authorization[0]):
                 sent["Authorization"] = authorization[1]
-            with faults(url), _waiting(url, is_upload):
+            with explained(url), _waiting(url, is_upload):
                 response = self._session.request(
                     method,
                     url,
@@ -134,7 +134,7 @@ def _names_in(folder: Path) -> list[str]:
 
 
 @contextmanager
-def faults(url: str) -> Iterator[None]:
+def explained(url: str) -> Iterator[None]:
     """Names the host alone: the rest of a URL can be a signed secret."""
     try:
         yield
@@ -164,7 +164,7 @@ def _waiting(url: str, is_upload: bool = False) -> AbstractContextManager[None]:
 def read(response: requests.Response, most: int) -> bytes:
     """At most one byte more than `most`, by which the caller sees that there was too much."""
     data = bytearray()
-    with response, faults(response.url), _waiting(response.url):
+    with response, explained(response.url), _waiting(response.url):
         for chunk in response.iter_content(1 << 16):
             data += chunk
             if len(data) > most:

@@ -1,6 +1,5 @@
 """How the probe is started in a target. Standard library only, so that a boot need not wait for imports."""
 
-RUN_LABEL = "harness.run"
 GREETING = b"harness-probe-ready\n"
 # No spaces and no glob characters, so that it survives an entrypoint's unquoted $@. It waits for a line
 # before it greets, and gets the source only after: whatever else might read stdin never sees code.

@@ -16,7 +16,7 @@ def use_context(harness, name, host):
 
 
 @pytest.mark.parametrize("call", [b"/version", b"/containers/create", b"/start"], ids=bytes.decode)
-def test_docker_host_is_honoured_and_a_passing_fault_is_tried_again(harness, images, engine_socket, call):
+def test_docker_host_is_honoured_and_a_transient_error_is_tried_again(harness, images, engine_socket, call):
     with proxy(engine_socket, outage := failing(call, 2)) as address:
         run = harness.qualify(images.working, CHECKS, env={"DOCKER_HOST": f"tcp://{address}"}).expect(0)
     assert outage.left == 0

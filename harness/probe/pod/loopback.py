@@ -15,13 +15,21 @@ import socket
 import struct
 
 from ..filesystem import text_or_empty
+from ..process.seccomp import (
+    ALLOW,
+    ASK,
+    AUDIT_ARCHITECTURES,
+    FAIL_WITH,
+    IF_EQUAL,
+    IO_URING_SETUP,
+    LOAD,
+    PR_SET_NO_NEW_PRIVS,
+    RETURN,
+    assemble,
+)
 
-# The audit architecture, and the numbers of seccomp(2), connect(2) and sendto(2).
-_MACHINES = {"x86_64": (0xC000003E, 317, 42, 44), "aarch64": (0xC00000B7, 277, 203, 206)}
-_IO_URING_SETUP = 425  # it can connect with neither call
-_LOAD, _IF_EQUAL, _RETURN = 0x20, 0x15, 0x06
-_ALLOW, _ASK, _DENY = 0x7FFF0000, 0x7FC00000, 0x00050000 | errno.EPERM
-_PR_SET_DUMPABLE, _PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 4, 36, 38
+_CALLS = {"x86_64": (317, 42, 44), "aarch64": (277, 203, 206)}  # seccomp(2), connect(2) and sendto(2)
+_PR_SET_DUMPABLE, _PR_SET_CHILD_SUBREAPER = 4, 36
 _SET_MODE_FILTER, _NEW_LISTENER, _CONTINUE = 1, 8, 1
 _RECEIVE, _RESPOND = 0xC0502100, 0xC0182101
 _NOTICE = struct.Struct("QIIiIQ6Q")
@@ -32,7 +40,7 @@ _libc = ctypes.CDLL(None, use_errno=True)
 def confine(not_for_the_parent: list[int]) -> None:
     """Returns in a child, confined, or else raises there. The parent judges until that child ends."""
     machine, release = os.uname().machine, os.uname().release
-    if machine not in _MACHINES or [int(part) for part in re.findall(r"\d+", release)[:2]] < [5, 5]:
+    if machine not in _CALLS or [int(part) for part in re.findall(r"\d+", release)[:2]] < [5, 5]:
         raise OSError(f"it needs Linux 5.5 on x86-64 or arm64, not {release} on {machine}")
     _prctl(_PR_SET_DUMPABLE, 1)
     _prctl(_PR_SET_CHILD_SUBREAPER, 1)  # Yama lets a process read only its own descendants
@@ -48,7 +56,7 @@ def confine(not_for_the_parent: list[int]) -> None:
     with lower:
         if lower.recv(1) != b"y":
             raise OSError("the node does not let a process read its children's memory")
-        listener = _install(*_MACHINES[machine])
+        listener = _install(AUDIT_ARCHITECTURES[machine], *_CALLS[machine])
         lower.sendmsg([b"y"], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", listener))])
         os.close(listener)
 
@@ -58,22 +66,21 @@ def _prctl(option: int, value: int) -> None:
 
 
 def _install(architecture: int, seccomp: int, connect: int, sendto: int) -> int:
-    steps = [  # operation, steps to skip if true, if false, operand
-        (_LOAD, 0, 0, 4),
-        (_IF_EQUAL, 0, 6, architecture),
-        (_LOAD, 0, 0, 0),
-        (_IF_EQUAL, 6, 0, _IO_URING_SETUP),
-        (_IF_EQUAL, 4, 0, connect),
-        (_IF_EQUAL, 0, 2, sendto),
-        (_LOAD, 0, 0, 56),  # the length of its address, which send(2) leaves at 0
-        (_IF_EQUAL, 0, 1, 0),
-        (_RETURN, 0, 0, _ALLOW),
-        (_RETURN, 0, 0, _ASK),
-        (_RETURN, 0, 0, _DENY),
+    steps = [
+        (LOAD, 0, 0, 4),
+        (IF_EQUAL, 0, 6, architecture),
+        (LOAD, 0, 0, 0),
+        (IF_EQUAL, 6, 0, IO_URING_SETUP),
+        (IF_EQUAL, 4, 0, connect),
+        (IF_EQUAL, 0, 2, sendto),
+        (LOAD, 0, 0, 56),  # the length of its address, which send(2) leaves at 0
+        (IF_EQUAL, 0, 1, 0),
+        (RETURN, 0, 0, ALLOW),
+        (RETURN, 0, 0, ASK),
+        (RETURN, 0, 0, FAIL_WITH | errno.EPERM),
     ]
-    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
-    program = ctypes.create_string_buffer(struct.pack("HP", len(steps), ctypes.addressof(code)))
-    _prctl(_PR_SET_NO_NEW_PRIVS, 1)
+    program = assemble(steps)
+    _prctl(PR_SET_NO_NEW_PRIVS, 1)
     listener: int = _libc.syscall(*map(ctypes.c_long, (seccomp, _SET_MODE_FILTER, _NEW_LISTENER)), program)
     if listener < 0:
         raise OSError(f"the kernel refused the seccomp filter: {os.strerror(ctypes.get_errno())}")
@@ -105,7 +112,7 @@ def _judge_next(listener: int) -> None:
     try:
         fcntl.ioctl(listener, _RECEIVE, notice)
         key, pid, _, call, _, _, *arguments = _NOTICE.unpack(notice)
-        place, size = arguments[1:3] if call == _MACHINES[os.uname().machine][2] else arguments[4:6]
+        place, size = arguments[1:3] if call == _CALLS[os.uname().machine][1] else arguments[4:6]
         refusal = 0 if _stays_here(pid, place, size & 0xFFFFFFFF) else -errno.ENETUNREACH
         fcntl.ioctl(listener, _RESPOND, struct.pack("QqiI", key, 0, refusal, 0 if refusal else _CONTINUE))
     except OSError:

@@ -5,10 +5,8 @@ import time
 from functools import cache
 from pathlib import Path
 
-from harness.targets.launch import RUN_LABEL
+from harness.model.labels import EXPIRES_LABEL, OWNER_LABEL, RUN_LABEL
 
-EXPIRES_LABEL = "harness.expires"  # seconds since 1970, as on a pod
-OWNER_LABEL = "harness.owner"
 LIFE_SECONDS = 24 * 3600
 
 

@@ -10,7 +10,7 @@ import time
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from harness.targets.launch import RUN_LABEL
+from harness.model.labels import RUN_LABEL
 
 if TYPE_CHECKING:
     from harness.image.engine import Engine

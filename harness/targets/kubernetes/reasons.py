@@ -4,6 +4,7 @@ import re
 
 from harness.cluster.connection import Object
 from harness.model.errors import HarnessError, ImageFault, OutOfMemory
+from harness.model.transient import is_transient_message
 from harness.model.units import format_duration, shortened
 from harness.probe.pod import keeper
 from harness.targets.docker import nvidia
@@ -11,9 +12,6 @@ from harness.targets.docker import nvidia
 _NO_PULL = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "SignatureValidationFailed")
 _NO_CONTAINER = ("CreateContainerConfigError", "CreateContainerError", "RunContainerError")
 _LOST = ("Unknown", "ContainerStatusUnknown")  # with an exit code of the runtime's own making
-_PASSING = re.compile(
-    r"QPS exceeded|too ?many ?requests|connection reset|unexpected EOF|\b50[234] |context (deadline|cancel)", re.I
-)
 _NO_SUCH_ACCOUNT = re.compile(r"no (users|groups) found|unable to find (user|group)|(user|group) \S+ not found")
 _NOT_A_PROGRAM = re.compile(r'exec: "[^"]*": |executable file .*not found|exec format error')
 _BUSY = re.compile(r"Insufficient |Too many pods|node\.kubernetes\.io/|were unschedulable")
@@ -78,10 +76,10 @@ def disruption(pod: Object) -> Disrupted | None:
 
 
 def passing_trouble(pod: Object, name: str) -> str | None:
-    """What the kubelet says of a start that it will try again, with some hope."""
+    """What the kubelet says of a start that failed for a transient reason, and that it will try again."""
     waiting = state_of(pod, name, "waiting") or {}
     is_trouble = waiting.get("reason") in (*_NO_PULL, *_NO_CONTAINER)
-    return _words(waiting) if is_trouble and _PASSING.search(waiting.get("message", "")) else None
+    return _words(waiting) if is_trouble and is_transient_message(waiting.get("message", "")) else None
 
 
 def raise_if_it_cannot_start(pod: Object, name: str) -> None:
