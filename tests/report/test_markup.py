@@ -1,6 +1,8 @@
 """What the pages promise whatever they are given, judged with no browser."""
 
 import os
+import subprocess
+import sys
 from datetime import date
 from enum import Enum
 from html.parser import HTMLParser
@@ -123,6 +125,17 @@ def test_no_field_of_any_record_can_add_markup():
         return [[(tag, [name for name, _ in attributes]) for tag, attributes in Parsed(page).tags] for page in pages]
 
     assert outlines("\"'><q q=") == outlines("calm")
+
+
+@given(TEXT)
+def test_any_text_reads_back_from_a_template_as_it_would_print(words):
+    run = PastRun("1", "", None, "image", "s", "t", None, "r", "rejected", "gpu", f"({words})", 1)
+    assert text.printable(f"({words})") in Parsed(render_history([run])).text
+
+
+def test_page_of_a_run_does_without_jinja2():
+    program = "import sys, harness.report.html.run; sys.exit('jinja2' in sys.modules)"
+    subprocess.run([sys.executable, "-c", program], check=True, cwd=ROOT)
 
 
 def test_facts_read_as_words_and_say_what_is_left_out():

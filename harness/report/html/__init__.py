@@ -1,6 +1,6 @@
-"""Pages that need no network and run no script: one for a run, one for a night, and one for the history.
+"""Pages that need no network and run no script: one for a run, one for a nightly run, and one for the history.
 
-Every run writes its page, so each is imported only when it is asked for.
+Every run writes its page, so each is imported only when it is asked for, and only the last two use jinja2.
 """
 
 from collections.abc import Mapping, Sequence

@@ -14,11 +14,11 @@ _MOST_FOLDED = 50
 
 def cards(report: Report, logs: Logs, most: int) -> Html:
     checks = text.troubled(report)
-    shown = [_card(*each) for each in stories(report, checks[:most], logs)]
+    shown = [_card(*each) for each in explained(report, checks[:most], logs)]
     return joined([*shown, the_rest(len(checks) - most, "report.json")], "\n")
 
 
-def stories(
+def explained(
     report: Report, checks: Iterable[CheckResult], logs: Logs, within: str = ""
 ) -> Iterator[tuple[str, str, str, Html]]:
     """The state, name, summary and details of what stopped the run, and of each of these checks."""

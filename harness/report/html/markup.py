@@ -1,6 +1,6 @@
 """Markup that escapes whatever is not markup already.
 
-A template engine would take longer to import than a whole page takes to write.
+Every run writes its page with this, since jinja2 takes 30 ms to import. The templates share its parts.
 """
 
 import re
@@ -16,17 +16,20 @@ class Html(str):
 
     __slots__ = ()
 
+    def __html__(self) -> str:
+        return self
+
 
 NOTHING = Html()
 
 
 def fill(template: LiteralString, *values: object) -> Html:
     """Like `str.format`, with every value escaped. Attributes take double quotes, and URLs come from `address`."""
-    return Html(template.format(*[value if type(value) is Html else _escaped(str(value)) for value in values]))
+    return Html(template.format(*[_escaped(value) for value in values]))
 
 
 def joined(parts: Iterable[Html], between: LiteralString = "") -> Html:
-    return Html(between.join([part if type(part) is Html else _escaped(part) for part in parts if part]))
+    return Html(between.join([_escaped(part) for part in parts if part]))
 
 
 def prose(words: str) -> Html:
@@ -44,7 +47,16 @@ def stylesheet(rules: str) -> Html:
     return Html(f"<style>{rules}</style>")
 
 
-def _escaped(words: str) -> str:
-    if not words.isprintable() or "::" in words or "##" in words:  # most text can skip the slow part
-        words = text.printable(words)
+def printable(value: object) -> str:
+    """Markup, ours or jinja2's, as it is. Anything else as text with no control characters, yet to be escaped."""
+    if isinstance(value, str) and hasattr(value, "__html__"):
+        return value
+    words = str(value)
+    is_plain = words.isprintable() and "::" not in words and "##" not in words  # most text can skip the slow part
+    return words if is_plain else text.printable(words)
+
+
+def _escaped(value: object) -> str:
+    if hasattr(words := printable(value), "__html__"):
+        return words
     return words.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;").replace('"', "&quot;")

@@ -42,13 +42,13 @@ _PAGE = """<!doctype html>
 """
 
 
-def document(title: str, header: Html, sections: Sequence[tuple[str, Html]], footer: Html) -> str:
+def document(title: str, header: Html, sections: Sequence[tuple[str, Html]], footer: Html) -> Html:
     """A section with no content is left out."""
     style, policy = _style_and_policy()
     shown = [(name.lower().replace(" ", "-"), name, body) for name, body in sections if body]
     links = joined(fill('<a href="#{}">{}</a>', anchor, name) for anchor, name, _ in shown)
     bodies = (fill('<section aria-labelledby="{0}"><h2 id="{0}">{1}</h2>\n{2}</section>', *each) for each in shown)
-    return str(fill(_PAGE, policy, title, style, header, links, joined(bodies, "\n"), footer))
+    return fill(_PAGE, policy, title, style, header, links, joined(bodies, "\n"), footer)
 
 
 @cache

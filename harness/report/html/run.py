@@ -45,7 +45,7 @@ def render(report: Report, folder: Path | None) -> str:
     footer = fill(
         'Written by harness {}. <a href="./report.json">report.json</a> has everything.', report.harness or ""
     )
-    return document(f"{verdict}: {name}", header, sections, footer)
+    return str(document(f"{verdict}: {name}", header, sections, footer))
 
 
 def _checks(report: Report) -> Html:
