@@ -47,7 +47,7 @@ corpus: $(INSTALLED) base ## Build and qualify real images, working and broken; 
 
 preflight-conformance: $(INSTALLED) ## Compare preflight with recorded upstream verdicts; takes DATA=folder
 	@test -f "$(DATA)/expected-problems.json" || { \
-		echo "Name the data's folder, as docs/preflight.md describes it: make $@ DATA=folder" >&2; exit 2; }
+		echo "Name the data's folder, as docs/status.md describes it: make $@ DATA=folder" >&2; exit 2; }
 	$(BIN)/python tests/preflight/conformance.py "$(DATA)"
 
 bench: $(INSTALLED) reference ## Run the benchmarks whose figures are in docs/
@@ -63,8 +63,8 @@ format: $(INSTALLED) ## Format the code and apply safe fixes
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
 
-docs: $(INSTALLED) ## Write docs/codes.md from the table of codes
-	$(BIN)/python -m tests.support.codes_page > docs/codes.md
+docs: $(INSTALLED) ## Generate the pages of docs/reference that come from the code
+	$(BIN)/python docs/generate.py
 
 pins: $(INSTALLED) ## Move constraints.txt to the newest releases
 	$(BIN)/uv pip compile --quiet --upgrade --universal --python-version 3.11 --extra dev \

@@ -1,4 +1,4 @@
-# The harness as a service against the host's engine, a registry, and the nightly job. See docs/ci.md.
+# The harness as a service against the host's engine, a registry, and the nightly job. See docs/guides/ci.md.
 #
 #     make compose ARGS="qualify --image TAG"   # also makes the base image and rebuilds
 #     make nightly PROFILE=cuda                 # the same for: docker compose run --rm nightly-cuda

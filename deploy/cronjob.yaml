@@ -1,4 +1,4 @@
-# The nightly run and an hourly clean-up, inside a cluster. docs/fleet.md has the steps.
+# The nightly run and an hourly clean-up, inside a cluster. docs/guides/fleet.md has the steps.
 # Apply rbac.yaml first, and replace both `image` lines with your build of images/harness.
 apiVersion: v1
 kind: PersistentVolumeClaim

@@ -1,5 +1,5 @@
 # Copy to .github/workflows/. Then name your fork of the harness and a commit of it in each `uses`, your
-# registry in REPOSITORY, and your own files and runner labels. docs/ci.md lists what it needs.
+# registry in REPOSITORY, and your own files and runner labels. docs/guides/ci.md lists what it needs.
 name: GPU images
 
 on:

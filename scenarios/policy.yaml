@@ -1,4 +1,4 @@
-# What the reference image must have proved before `harness promote` moves a tag to it. See docs/promote.md.
+# What the reference image must have proved before `harness promote` moves a tag to it. See docs/guides/promote.md.
 version: 1
 scenarios: [trainer-cuda]
 scope: gpu

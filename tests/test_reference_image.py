@@ -49,7 +49,7 @@ def test_certificates_of_the_building_host_are_not_shipped(harness, cuda):
     harness.qualify(cuda.report["subject"]["id"], checks).expect(0)
 
 
-@pytest.mark.parametrize("example", scenarios_in("README.md", "docs/scenarios.md"))
+@pytest.mark.parametrize("example", scenarios_in("README.md", "docs/guides/scenarios.md"))
 def test_documented_example_qualifies_it(harness, cuda, example):
     image = cuda.report["subject"]["id"]
     harness.run("qualify", "--image", image, "--scenario", save_example(harness.folder, example)).expect(0)

@@ -183,6 +183,6 @@ def test_help_loads_nothing_heavy():
 
 
 def test_every_field_of_the_json_is_documented():
-    manual = (ROOT / "docs/doctor.md").read_text()
+    manual = (ROOT / "docs/reference/outputs.md").read_text().partition("## doctor --json")[2]
     names = [field.alias or name for model in (Document, Finding) for name, field in model.model_fields.items()]
     assert [name for name in names if f"`{name}`" not in manual] == []

@@ -1,4 +1,4 @@
-"""Broken images, by the number of their fault in docs/faults.md. Each breaks in exactly one way."""
+"""Broken images, by the number of their fault in docs/reference/faults.md. Each breaks in exactly one way."""
 
 from dataclasses import dataclass
 

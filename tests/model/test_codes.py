@@ -5,7 +5,6 @@ import typing
 from harness import CheckResult, Problem
 from harness.checks.gpu.stack.violation import Rule
 from harness.model.codes import codes
-from tests.support.codes_page import page
 from tests.support.sharing import ROOT
 
 NODES = [(path, node) for path in (ROOT / "harness").rglob("*.py") for node in ast.walk(ast.parse(path.read_text()))]
@@ -38,8 +37,8 @@ def test_no_check_makes_a_finding_without_a_code_and_a_subject():
     ] == []
 
 
-def test_the_manuals_page_is_current():
-    assert (ROOT / "docs/codes.md").read_text() == page(), "run: make docs"
+def test_the_manual_lists_every_code():
+    assert re.findall(r"^\| `(\S+)`", (ROOT / "docs/reference/codes.md").read_text(), re.MULTILINE) == list(codes())
 
 
 def test_explain(harness):

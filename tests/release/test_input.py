@@ -56,7 +56,7 @@ def test_shipped_policy_names_checks_that_the_reference_scenario_has():
 
 
 def test_manual_has_every_key_and_its_examples_load(harness):
-    manual = (ROOT / "docs/promote.md").read_text()
+    manual = (ROOT / "docs/guides/promote.md").read_text() + (ROOT / "docs/reference/settings.md").read_text()
     assert [key for key in (*Policy.model_fields, *RequiredScenario.model_fields) if f"`{key}`" not in manual] == []
     examples = re.findall(r"```yaml\n(# policy\.yaml.*?)```", manual, re.DOTALL)
     assert [bool(load_policy(harness.write("policy.yaml", example)).scenarios) for example in examples] == [True, True]

@@ -131,7 +131,8 @@ def test_inherited_check_runs(harness):
 
 
 def test_documented_example_extends_the_reference_scenario(harness):
-    example = (ROOT / "docs/scenarios.md").read_text().partition("# scenarios/release.yaml")[2].partition("```")[0]
+    guide = (ROOT / "docs/guides/scenarios.md").read_text()
+    example = guide.partition("# scenarios/release.yaml")[2].partition("```")[0]
     reference = (ROOT / "scenarios/trainer-cuda.yaml").read_text()
     harness.write("trainer-cuda.yaml", reference.replace("same_as", "contains"))  # its lock may not be made yet
     checks = {check.id: check for check in load_scenario(harness.write("s.yaml", example), {}).scenario.checks}

@@ -1,4 +1,4 @@
-"""The scenarios that the docs show."""
+"""The pages of the manual, their sections, and the scenarios that they show."""
 
 import re
 
@@ -6,7 +6,24 @@ import pytest
 
 from tests.support.sharing import ROOT
 
-PAGES = ["README.md", *sorted(str(path.relative_to(ROOT)) for path in ROOT.glob("docs/*.md"))]
+PAGES = ["README.md", *sorted(str(path.relative_to(ROOT)) for path in ROOT.glob("docs/**/*.md"))]
+
+
+def prose(path):
+    return re.sub(r"^```.*?^```", "", path.read_text(), flags=re.DOTALL | re.MULTILINE)
+
+
+def anchors(path):
+    """As GitHub makes them from the headings."""
+    titles = re.findall(r"^#+ (.*)", prose(path), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+def section(page, title):
+    """The text under that heading, with its subsections."""
+    heading = re.search(rf"^(#+) {re.escape(title)}\n", text := prose(ROOT / page), re.MULTILINE)
+    assert heading, f"{page} has no section '{title}'"
+    return re.split(rf"^#{{1,{len(heading[1])}}} ", text[heading.end() :], maxsplit=1, flags=re.MULTILINE)[0]
 
 
 def scenarios_in(*pages):

@@ -15,7 +15,8 @@ from harness.nightly.load import load_plan
 from tests.support.nights import run_night, write_plan
 from tests.support.sharing import ROOT
 
-MANUAL = (ROOT / "docs/nightly.md").read_text()
+PAGES = ("guides/nightly.md", "reference/settings.md", "reference/outputs.md")
+MANUAL = "".join((ROOT / "docs" / page).read_text() for page in PAGES)
 SCENARIOS = {
     "cuda": "version: 1\naccelerator: cuda\nvars: {EXTRA: a}\nchecks: [{kind: gpu, collective: true}]",
     "rocm": "version: 1\naccelerator: rocm\nchecks: [{kind: file, path: '/${FOLDER}'}]",
