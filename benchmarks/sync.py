@@ -21,7 +21,7 @@ from harness.image.pin import pin
 from harness.model.container import Container
 from harness.model.report import Status
 from harness.model.units import format_size
-from harness.targets.docker.target import DockerTarget
+from harness.targets.docker.backend import DockerBackend
 from harness.targets.protocol import Purpose
 from harness.targets.queries import Run, as_env
 
@@ -81,7 +81,7 @@ def main():
         "| mode | `link` | `bytes_written` | the engine says | bare sync | whole check | of it, measuring | allowed |"
     )
     print("|---|---|--:|--:|--:|--:|--:|--:|")
-    with closing(DockerTarget(engine, pin(engine, image, engine.inspect_image(image)), Container(), run_id)) as target:
+    with closing(DockerBackend(engine, pin(engine, image, engine.inspect_image(image)), Container(), run_id)) as target:
         for mode in options.mode or MODES:
             check = UvSyncCheck(project=PROJECT, extras=(options.extra,), link_mode=mode)
             pairs = [(bare(target, check, size_of_container), measured(target, check)) for _ in range(options.runs)]

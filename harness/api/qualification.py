@@ -1,26 +1,27 @@
 """`harness.qualify()`.
 
-The run has a process of its own. It needs signals, to stop a pattern that runs for ever and to finish a
-clean-up, and a library may not take those from its caller, nor can it outside the main thread.
+The run has a process of its own. It needs signals to finish a clean-up, and a library may not take those from its
+caller, nor can it outside the main thread.
 """
 
 import os
-import subprocess
-import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
-from typing import IO, Literal, cast
+from typing import Literal
 
 from pydantic import ValidationError
-from pydantic_core import PydanticSerializationError
 
-from harness.api.messages import Event, Request
+from harness.api import worker
+from harness.api.arguments import Arguments
+from harness.model.child import Child
 from harness.model.errors import HarnessError, InputError
 from harness.model.report import CheckResult, Report
+from harness.model.request import Request
 from harness.model.units import format_status, last_lines
 from harness.report.files import remove_earlier
+
+_GRACE_SECONDS = 900  # to remove a large venv or a pod
 
 
 def qualify(
@@ -77,8 +78,8 @@ def qualify(
     """
     if isinstance(out, str | os.PathLike):
         remove_earlier(Path(out), [Path(file) for file in (scenario, pod, sign_key) if file])
-    if sign_key is not None and (out is None or target == "local"):
-        raise InputError("`sign_key` needs an image to vouch for, and an `out` to keep the signed report in")
+    if sign_key is not None and out is None:
+        raise InputError("`sign_key` needs an `out` to keep the signed report in")
     with tempfile.TemporaryDirectory(prefix="harness-") as scratch:
         arguments = {
             "image": image,
@@ -101,42 +102,28 @@ def qualify(
             "stall_timeout": stall_timeout,
         }
         try:
-            request = Request.model_validate(arguments).model_dump_json()
+            request = Arguments.model_validate(arguments).request()
         except ValidationError as error:
             causes = (f"{'.'.join(map(str, found['loc']))}: {found['msg']}" for found in error.errors())
             raise InputError("\n".join(causes)) from None
-        except PydanticSerializationError:
-            raise InputError("a path or a value among the arguments is not valid UTF-8") from None
         return _run(request, Path(scratch, "stderr"), on_check)
 
 
-def _run(request: str, stderr: Path, on_check: Callable[[CheckResult], object] | None) -> Report:
-    with stderr.open("wb") as complaints:
-        worker = subprocess.Popen(
-            [sys.executable, "-P", "-m", f"{__package__}.worker"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=complaints,
-            env={name: value for name, value in os.environ.items() if name != "GITHUB_STEP_SUMMARY"},
-            start_new_session=True,  # Ctrl-C is the caller's to act on
+def _run(request: Request, stderr: Path, on_check: Callable[[CheckResult], object] | None) -> Report:
+    with stderr.open("wb") as output:
+        child = Child(
+            f"{worker.__name__}:run", request, grace=_GRACE_SECONDS, output=output, unset=["GITHUB_STEP_SUMMARY"]
         )
-    requests, events = cast(IO[bytes], worker.stdin), cast(IO[bytes], worker.stdout)
     try:
-        with suppress(BrokenPipeError):
-            requests.write(request.encode() + b"\n")
-            requests.flush()
-        for event in (Event.model_validate_json(line) for line in events if line.endswith(b"\n")):
-            if event.report:
-                return event.report
-            if problem := event.bad_input or event.error:
-                fault = InputError if event.bad_input else HarnessError
+        for event in child.events():
+            if isinstance(event, Report):
+                return event
+            if isinstance(event, worker.Failure):
+                fault, problem = InputError if event.is_bad_input else HarnessError, event.problem
                 raise fault(problem.summary, problem.fix, problem.found or "")
-            if event.check and on_check:
-                on_check(event.check)
-    except BaseException:
-        worker.terminate()
-        raise
+            if on_check:
+                on_check(event)
     finally:
-        worker.communicate()
+        status = child.stop()
     said = last_lines(stderr.read_text(errors="replace"))
-    raise HarnessError(f"the run's process ended with {format_status(worker.returncode)}, and no report", None, said)
+    raise HarnessError(f"the run's process ended with {format_status(status)}, and no report", None, said)

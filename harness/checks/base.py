@@ -153,6 +153,10 @@ class Check(Spec):
         return self.purpose is Purpose.SYNC
 
     @property
+    def fewest_gpus(self) -> int:
+        return 1
+
+    @property
     def all_needs(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys((*self.needs, *filter(None, [self.venv_source]))))
 

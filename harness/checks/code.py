@@ -126,25 +126,32 @@ class CodeCheck(Check):
         return self.env
 
     def runtime(self, context: Context) -> Runtime:
-        session = context.session
-        variables = dict(self.env)
+        return runtime_in(context, self.env, self.python, self.library_path)
 
-        def prepend(name: str, folders: list[str]) -> None:
-            before = variables.get(name, session.identity.env.get(name))
-            variables[name] = ":".join(dict.fromkeys([*folders, *(before.split(":") if before else [])]))
 
-        python = None
-        if context.venv:
-            python = f"{context.venv.path}/bin/python"
-            variables["VIRTUAL_ENV"] = context.venv.path
-        elif self.python:
-            python = _find(session, self.python, as_env(variables))
-        if python:
-            prepend("PATH", [posixpath.dirname(python)])
-        if self.library_path:
-            layout = Runtime(session, python, variables).layout()
-            prepend("LD_LIBRARY_PATH", [f for glob in self.library_path for f in _folders(session, layout, glob)])
-        return Runtime(session, python, variables, context.venv)
+def runtime_in(
+    context: Context, env: Mapping[str, str | None] = {}, named: str | None = None, library_path: tuple[str, ...] = ()
+) -> Runtime:
+    """`named` is the interpreter that was asked for, if the context has no venv."""
+    session = context.session
+    variables = dict(env)
+
+    def prepend(name: str, folders: list[str]) -> None:
+        before = variables.get(name, session.identity.env.get(name))
+        variables[name] = ":".join(dict.fromkeys([*folders, *(before.split(":") if before else [])]))
+
+    python = None
+    if context.venv:
+        python = f"{context.venv.path}/bin/python"
+        variables["VIRTUAL_ENV"] = context.venv.path
+    elif named:
+        python = _find(session, named, as_env(variables))
+    if python:
+        prepend("PATH", [posixpath.dirname(python)])
+    if library_path:
+        layout = Runtime(session, python, variables).layout()
+        prepend("LD_LIBRARY_PATH", [f for glob in library_path for f in _folders(session, layout, glob)])
+    return Runtime(session, python, variables, context.venv)
 
 
 def _find(session: Session, python: str, env: Env) -> str:

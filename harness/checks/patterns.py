@@ -1,29 +1,35 @@
 """The regular expressions of a scenario, run on text that the image chose."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from harness.model.errors import HarnessError
-from harness.model.interrupts import time_limit
 from harness.model.units import format_duration
 
-FIX = "fix the image, or the pattern: it is a Python regular expression, and ^ and $ match at each line"
+if TYPE_CHECKING:
+    from regex import Match
 
+FIX = "fix the image, or the pattern: it is a Python regular expression, and ^ and $ match at each line"
 _INVISIBLE = re.compile(r"\A[\ufeff\ufffd]{1,2}|\0|\x1b\[[\d;]{0,40}[mK]")  # a BOM, the NULs of UTF-16, colours
 
 
-def search(pattern: str, text: str) -> re.Match[str] | None:
-    return re.search(pattern, text, re.MULTILINE)
+def search(pattern: str, text: str, timeout: float) -> "Match[str] | None":
+    import regex  # unlike `re`, it can be held to a time, in any thread
+
+    try:
+        return regex.search(pattern, text, regex.MULTILINE, timeout=timeout)
+    except TimeoutError:
+        message = f"could not tell: the patterns took over {format_duration(timeout)} on this text"
+        raise HarnessError(message, "simplify them: nested repeats, as in (a|aa)+, can run for ever") from None
 
 
-def search_unwanted(pattern: str, text: str) -> re.Match[str] | None:
+def search_unwanted(pattern: str, text: str, timeout: float) -> "Match[str] | None":
     """Also as a person would read the two: whatever is missed here passes."""
     readings = [pattern]
     if not re.search(r"[\\^$|]|\.[*+]", pattern):
         readings.append(re.escape(pattern))  # 2.4.0+cpu
     texts = dict.fromkeys([text, _INVISIBLE.sub("", text).replace("\r\n", "\n").replace("\r", "\n")])
-    return next(filter(None, (search(each, text) for text in texts for each in dict.fromkeys(readings))), None)
+    return next(filter(None, (search(each, text, timeout) for text in texts for each in dict.fromkeys(readings))), None)
 
 
 def spellings(unwanted: str) -> tuple[str, ...]:
@@ -31,15 +37,5 @@ def spellings(unwanted: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys([unwanted, unwanted.replace("\n", "\r\n"), "\0".join(unwanted)]))
 
 
-def line_of(found: re.Match[str]) -> int:
+def line_of(found: "Match[str] | re.Match[str]") -> int:
     return found.string.count("\n", 0, found.start()) + 1
-
-
-@contextmanager
-def within(seconds: float) -> Iterator[None]:
-    try:
-        with time_limit(seconds):
-            yield
-    except TimeoutError:
-        message = f"could not tell: the patterns took over {format_duration(seconds)} on this text"
-        raise HarnessError(message, "simplify them: nested repeats, as in (a+)+, can run for ever") from None

@@ -13,7 +13,7 @@ from typer.core import TyperGroup
 from harness import __version__
 from harness.cli.arguments import read
 from harness.cli.errors import COULD_NOT_TELL, masked
-from harness.model.secrets import declare_secret, is_secret_name
+from harness.model.secrets import Secrets, is_secret_name
 
 _UsageError: Any = typer.BadParameter.__base__  # typer has no public name for it
 _OWN = ("--help", "--version")  # any other option before the command is a mistake in a line that meant to run it
@@ -37,7 +37,8 @@ COMMANDS = (
 
 
 class Invocation:
-    def __init__(self, arguments: Sequence[str]) -> None:
+    def __init__(self, arguments: Sequence[str], secrets: Secrets) -> None:
+        self._secrets = secrets  # a command finds them in its context
         self._arguments = list(arguments[1:] if arguments[:1] == ["--"] else arguments)
         self._group = cast(TyperGroup, typer.main.get_command(_app_for(self._arguments)))
         name, *words = list(dropwhile(lambda word: word.startswith("--") and word not in _OWN, self._arguments)) or [""]
@@ -48,11 +49,13 @@ class Invocation:
         """Returns the exit code."""
         self.line.require_utf8()
         try:
-            return int(self._group.main(self._arguments, prog_name="harness", standalone_mode=False) or 0)
+            return int(
+                self._group.main(self._arguments, prog_name="harness", standalone_mode=False, obj=self._secrets) or 0
+            )
         except _UsageError as error:
             self._declare_stray_values()
             error.show(said := io.StringIO())
-            sys.stderr.write(masked(said.getvalue()))
+            sys.stderr.write(masked(self._secrets.mask_known(said.getvalue())))
             raise SystemExit(COULD_NOT_TELL) from None
 
     def _declare_stray_values(self) -> None:
@@ -63,7 +66,7 @@ class Invocation:
                 name, _, value = (before.value or "").partition("=")
                 is_open = before.option == "--set" and (not value or is_secret_name(name))
             if is_open and not each.option and each.value and not each.value.startswith("--"):
-                declare_secret(each.value)
+                self._secrets.declare(each.value)
 
 
 def _app_for(arguments: Sequence[str]) -> typer.Typer:

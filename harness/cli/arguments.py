@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from harness.model.errors import InputError
-from harness.model.secrets import name_in, storable
+from harness.model.secrets import storable
 
 
 @dataclass(frozen=True)
@@ -56,13 +56,3 @@ def read(command: str, words: Sequence[str], parameters: Iterable[Any]) -> Comma
             is_file = (option.metavar or "").startswith(("FILE", "DIR", "REPORT", "ROOT"))
             given.append(Given(option.opts[0], value, option.multiple, is_file))
     return CommandLine(command, given)
-
-
-def assignments(texts: Iterable[str] | None) -> dict[str, str]:
-    """The values of --set."""
-    found = {}
-    for text in texts or ():
-        name, equals, found[name] = text.partition("=")
-        if not name or not equals:
-            raise InputError("--set takes NAME=VALUE" + (f", and '{name_in(name)}' has no =" if name else ""))
-    return found

@@ -4,14 +4,15 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from harness.model.errors import HarnessError, internal_error
+from harness.model.errors import explained
 from harness.model.interrupts import Interrupted, raise_on_signals
+from harness.model.secrets import Secrets
 
 COULD_NOT_TELL = 2
 
 
 @contextmanager
-def handled() -> Iterator[None]:
+def handled(secrets: Secrets) -> Iterator[None]:
     raise_on_signals()
     try:
         yield
@@ -19,8 +20,9 @@ def handled() -> Iterator[None]:
         print_error(str(interrupt))
         sys.exit(interrupt.exit_code)
     except Exception as caught:
-        error = caught if isinstance(caught, HarnessError) else internal_error(caught)
-        print_error(error.message, error.detail, error.fix)
+        error = explained(caught)
+        secrets.add_typed(sys.argv[1:])
+        print_error(secrets.mask(error.message), secrets.mask(error.detail), error.fix and secrets.mask(error.fix))
         sys.exit(COULD_NOT_TELL)
 
 
@@ -40,8 +42,6 @@ def print_note(note: str) -> None:
 
 def masked(text: str) -> str:
     """A message may quote any argument, so it loses the secrets that were typed as well."""
-    from harness.model.secrets import Secrets
-
     secrets = Secrets()
     secrets.add_typed(sys.argv[1:])
     return secrets.mask(text)

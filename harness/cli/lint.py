@@ -7,12 +7,13 @@ from typing import Annotated
 
 import typer
 
-from harness.cli.arguments import assignments
 from harness.cli.earlier import DEFAULT_OUT
 from harness.cli.errors import print_error
+from harness.model.assignments import assignments
 
 
 def lint(
+    invocation: typer.Context,
     scenario: Annotated[
         Path | None, typer.Option(metavar="FILE", help="What the image must satisfy. Default: ./harness.yaml.")
     ] = None,
@@ -58,7 +59,9 @@ def lint(
     terminal = Terminal()
     with TemporaryDirectory(prefix="harness-") if no_report else nullcontext(out) as place:
         contract = (workflow or (), cache_variable or (), cache_root or ())
-        report, folder = run(Options(scenario, context, dockerfile, assigned, *contract, Path(place), strict), terminal)
+        report, folder = run(
+            Options(scenario, context, dockerfile, assigned, *contract, Path(place), strict), terminal, invocation.obj
+        )
     if problem := report.error:
         print_error(problem.summary, problem.found, problem.fix)
     terminal.verdict(report, None if no_report else folder)

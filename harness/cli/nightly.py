@@ -6,17 +6,18 @@ from typing import Annotated
 
 import typer
 
-from harness.cli.arguments import assignments
 from harness.cli.earlier import DEFAULT_NIGHT
 from harness.cli.history import DEFAULT_HISTORY
 from harness.cli.qualify import GpuMode
+from harness.model.assignments import assignments
 from harness.model.errors import InputError
 
 
 def nightly(
+    invocation: typer.Context,
     plan: Annotated[Path, typer.Option(metavar="FILE", help="The images, scenarios and targets.")],
     out: Annotated[
-        Path, typer.Option(metavar="DIR", help="Where the night's record and its jobs' reports go.")
+        Path, typer.Option(metavar="DIR", help="Where the nightly run's record and its jobs' reports go.")
     ] = DEFAULT_NIGHT,
     variables: Annotated[
         list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Sets a variable of the plan. Repeatable.")
@@ -36,7 +37,7 @@ def nightly(
     ] = False,
     fresh: Annotated[bool, typer.Option("--fresh", help="Begins a new night even if one could be resumed.")] = False,
     resume: Annotated[
-        bool, typer.Option("--resume", help="Goes on with the night in --out even if it is old or has finished.")
+        bool, typer.Option("--resume", help="Goes on with the nightly run in --out even if it is old or has finished.")
     ] = False,
     keep_images: Annotated[bool, typer.Option("--keep-images", help="Leaves the images that it pulls.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Checks the plan and lists its jobs.")] = False,
@@ -67,6 +68,8 @@ def nightly(
         dry_run=dry_run,
     )
     if not dry_run:
-        named = files_of(load_plan(plan, options.variables, options.gpu)) if os.path.isfile(plan) else ()  # not a pipe
+        named = (
+            files_of(load_plan(plan, options.variables, options.gpu, invocation.obj)) if os.path.isfile(plan) else ()
+        )  # not a pipe
         protect(out, options.history, [plan, Path(sign_key) if sign_key else None, *named])
-    raise typer.Exit(run(options))
+    raise typer.Exit(run(options, invocation.obj))

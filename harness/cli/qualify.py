@@ -6,9 +6,9 @@ from typing import Annotated, cast
 
 import typer
 
-from harness.cli.arguments import assignments
 from harness.cli.earlier import DEFAULT_OUT
 from harness.cli.errors import print_error
+from harness.model.assignments import assignments
 from harness.model.errors import InputError
 from harness.model.units import parse_duration
 
@@ -101,36 +101,23 @@ def qualify(
     Exits 0 if it is qualified, 1 if it is rejected, 2 if the harness could not tell, and 3 if
     something required did not run.
     """
-    from harness.targets.docker.early_start import EarlyStart
+    from harness.targets.kinds import begin
 
-    # First of all, so that the engine works while the rest is imported.
-    early_start = None
-    if (
-        image
-        and target == "docker"
-        and (early_start := EarlyStart.where_it_fits(image, scenario or Path("harness.yaml")))
-    ):
-        context.call_on_close(early_start.close)
+    start = context.with_resource(begin(target, image, scenario))  # first, so that the target works during the imports
 
+    from harness.model import request
     from harness.report.terminal import Terminal
     from harness.run import selection
-    from harness.run.options import Options
     from harness.run.pod_settings import pod_settings
     from harness.run.qualify import qualify as run
-    from harness.targets import protocol
 
     try:
         stall_seconds = parse_duration(stall_timeout)
     except ValueError as error:
         raise InputError(f"--stall-timeout: {error}") from None
-    sign = None
-    if sign_key is not None:
-        from harness.release.statement import signing_with
-
-        sign = signing_with(sign_key)
-    options = Options(
-        sign=sign,
-        also_read=[Path(file) for file in (pod, sign_key) if file],
+    asked = request.Request(
+        sign_key=sign_key,
+        pod_file=pod,
         image=image,
         scenario=scenario,
         gpu=gpu.value,
@@ -144,11 +131,11 @@ def qualify(
         pod=pod_settings(pod, namespace, node_selector or ()),
         plain_http=plain_http or (),
         gpus=selection.parse(gpus),
-        passthrough=None if passthrough is Route.AUTO else cast(protocol.Route, passthrough.value),
+        passthrough=None if passthrough is Route.AUTO else cast(request.Route, passthrough.value),
     )
     terminal = Terminal()
     with terminal.live():
-        finished = run(options, terminal, early_start)
+        finished = run(asked, terminal, context.obj, start)
     if problem := finished.report.error:
         print_error(problem.summary, problem.found, problem.fix)
     terminal.verdict(finished.report, finished.folder)

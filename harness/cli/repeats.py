@@ -6,13 +6,13 @@ from contextlib import contextmanager
 from harness.cli.arguments import CommandLine
 from harness.cli.errors import print_note
 from harness.model.errors import InputError
-from harness.model.secrets import MASK, is_secret_name, mask_declared, name_in
+from harness.model.secrets import MASK, Secrets, is_secret_name, name_in
 
 _STRICT_ABOUT_REPEATS = ("qualify", "lint")
 
 
 @contextmanager
-def announced(line: CommandLine) -> Iterator[None]:
+def announced(line: CommandLine, secrets: Secrets) -> Iterator[None]:
     """The notes on --set come last, since only a scenario that was read can tell which variables are secrets."""
     variables = {}
     for (option, name), values in _values(line).items():
@@ -34,7 +34,7 @@ def announced(line: CommandLine) -> Iterator[None]:
         are_secrets_known = True
     finally:
         for what, (name, values) in variables.items():
-            is_public = are_secrets_known and not is_secret_name(name) and _is_undeclared(values[-1])
+            is_public = are_secrets_known and not is_secret_name(name) and _is_undeclared(values[-1], secrets)
             _note(what, values if is_public else [MASK] * len(values))
 
 
@@ -53,8 +53,8 @@ def _values(line: CommandLine) -> dict[tuple[str, str], list[str]]:
     return values
 
 
-def _is_undeclared(value: str) -> bool:
-    return bool(value.strip()) and mask_declared(value) == value
+def _is_undeclared(value: str, secrets: Secrets) -> bool:
+    return bool(value.strip()) and secrets.mask_known(value) == value
 
 
 def _quoted(values: list[str]) -> str:

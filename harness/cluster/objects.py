@@ -5,8 +5,7 @@ import time
 
 from harness.cluster.connection import Object
 from harness.model.kubernetes import GPU_RESOURCES, PodSettings
-from harness.model.labels import EXPIRES_LABEL
-from harness.model.labels import RUN_LABEL as RUN_LABEL
+from harness.model.labels import EXPIRES_LABEL, RUN_LABEL
 
 _OF_THE_POD = ("fsGroup", "supplementalGroups")
 

@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from harness.image.engine import Engine
+from harness.model.chunks import ChunkReader
 from harness.model.errors import HarnessError, says_disk_is_full
 from harness.registry.errors import RegistryError
 from harness.registry.manifest import (
@@ -60,7 +61,7 @@ class Export:
     def unpack(self, archive: Iterable[bytes]) -> None:
         try:
             with tarfile.open(
-                fileobj=io.BufferedReader(_Stream(archive), _CHUNK), mode="r|", bufsize=_CHUNK
+                fileobj=io.BufferedReader(ChunkReader(archive), _CHUNK), mode="r|", bufsize=_CHUNK
             ) as members:
                 for member in members:
                     if member.isreg() and (file := members.extractfile(member)):
@@ -161,18 +162,3 @@ def _deflated(piece: bytes) -> bytes:
 
 def _pieces(file: IO[bytes]) -> Iterator[bytes]:
     return iter(lambda: file.read(_CHUNK), b"")
-
-
-class _Stream(io.RawIOBase):
-    def __init__(self, chunks: Iterable[bytes]) -> None:
-        self._chunks = filter(None, chunks)
-        self._rest = memoryview(b"")
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        self._rest = self._rest or memoryview(next(self._chunks, b""))
-        size = min(len(buffer), len(self._rest))
-        buffer[:size], self._rest = self._rest[:size], self._rest[size:]
-        return size

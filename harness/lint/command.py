@@ -9,14 +9,17 @@ from pathlib import Path
 
 from harness.lint import results as source
 from harness.lint.finding import LineFinding, display, outcome_of
-from harness.model.errors import HarnessError, InputError, internal_error
+from harness.model.errors import InputError
 from harness.model.image import Build
 from harness.model.interrupts import uninterrupted
-from harness.model.report import Report, ScenarioRecord
+from harness.model.journal import Journal, Listener
+from harness.model.report import Problem, Report, ScenarioRecord
+from harness.model.secrets import Secrets
+from harness.report import assembly
 from harness.report.acceptance import Acceptance
 from harness.report.files import protect
 from harness.report.folder import OutputFolder, append_step_summary
-from harness.report.recorder import Listener, Recorder
+from harness.report.results import Checked, Judge
 from harness.scenario.load import DEFAULT_SCENARIO, load_scenario
 from harness.scenario.schema import VERSION, Scenario
 
@@ -34,14 +37,14 @@ class Options:
     strict: bool = False
 
 
-def lint(options: Options, listener: Listener) -> tuple[Report, Path]:
+def lint(options: Options, listener: Listener, secrets: Secrets) -> tuple[Report, Path]:
     """The report, and the folder that holds it."""
     if (options.cache_variables or options.cache_roots) and not options.workflows:
         raise InputError("--cache-variable and --cache-root are about workflows", "add --workflow FILE")
     path = options.scenario or (DEFAULT_SCENARIO if os.path.lexists(DEFAULT_SCENARIO) else None)
     if options.variables and not path:
         raise InputError("--set needs a scenario whose variables it sets", "add --scenario FILE")
-    loaded = load_scenario(path, options.variables, with_secrets=False) if path else None
+    loaded = load_scenario(path, options.variables, with_secrets=False, known=secrets) if path else None
     scenario = loaded.scenario if loaded else Scenario.model_construct(version=VERSION, name="lint")
     spec = _build_of(scenario, options)
     if spec is None and (options.scenario or not options.workflows):
@@ -51,25 +54,27 @@ def lint(options: Options, listener: Listener) -> tuple[Report, Path]:
         [*options.workflows, spec.dockerfile_path if spec else None, *(loaded.files if loaded else ())], options.out
     )
     record = ScenarioRecord(name=scenario.name, sha256=loaded.sha256 if loaded else None)
-    run_id = os.urandom(6).hex()
+    run_id, began = os.urandom(6).hex(), time.monotonic()
     with closing(OutputFolder(options.out, run_id)) as folder:
-        rules = Acceptance(scenario.accept, options.strict)
-        recorder = Recorder(run_id, folder, listener, record, "source", rules, gate="lint")
-        folder.write(recorder.unfinished())
-        checks = (check.variables() for check in scenario.checks)
-        for variables in (os.environ, scenario.vars, scenario.container.env, spec.args if spec else {}, *checks):
-            recorder.secrets.add_named(variables)
+        journal = Journal(listener, secrets, folder.log)
+        judge = Judge(journal, Acceptance(scenario.accept, options.strict))
+        folder.write(begun := assembly.unfinished("lint", run_id, record, "source", options.strict))
+        for variables in (os.environ, *scenario.named_values, spec.args if spec else {}):
+            secrets.add_named(variables)
         listener.expect([check.id for check in scenario.checks])
+        checked: dict[str, Checked] = {}
+        errors = []
         if spec:
-            _record(recorder, source.results(scenario, spec, recorder.secrets))
+            errors += _collect(source.results(scenario, spec, secrets), judge, checked)
             for note in source.notes(scenario):
-                recorder.note(note)
+                journal.note(note)
         for number, workflow in enumerate(dict.fromkeys(options.workflows), 1):
-            _record(recorder, _workflow(f"workflow-{number}", workflow, options))
-        recorder.unused_acceptances()
+            errors += _collect(_workflow(f"workflow-{number}", workflow, options), judge, checked)
+        for later in errors[1:]:
+            journal.note(later.summary)
+        rows = [*checked.values(), *judge.unused_acceptances(list(checked.values()), is_lint=True)]
         with uninterrupted():
-            report = recorder.report(list(recorder.results))
-            folder.write(report)
+            folder.write(report := assembly.finished(begun, began, journal, rows, next(iter(errors), None)))
             if problem := append_step_summary(report):
                 listener.note(problem)
     return report, folder.path
@@ -89,15 +94,17 @@ def _build_of(scenario: Scenario, options: Options) -> Build | None:
     return spec.model_copy(update=where) if spec else Build.model_construct(context=context, dockerfile=dockerfile)
 
 
-def _record(recorder: Recorder, results: Iterator[source.Result]) -> None:
+def _collect(results: Iterator[source.Result], judge: Judge, checked: dict[str, Checked]) -> list[Problem]:
+    """Returns what stopped them, if anything did."""
     started = time.monotonic()
     try:
         for result in results:
-            name = result.id + "_" * (result.id in recorder.results)
-            recorder.result(name, result.kind, result.outcome, time.monotonic() - started)
+            name = result.id + "_" * (result.id in checked)
+            checked[name] = judge.check(name, result.kind, result.outcome, time.monotonic() - started)
             started = time.monotonic()
     except Exception as error:
-        recorder.stop(error if isinstance(error, HarnessError) else internal_error(error))
+        return [judge.journal.secrets.problem(error)]
+    return []
 
 
 def _workflow(check_id: str, path: Path, options: Options) -> Iterator[source.Result]:

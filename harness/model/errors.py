@@ -68,3 +68,7 @@ def internal_error(error: BaseException) -> HarnessError:
     return HarnessError(
         f"a bug in harness: {type(error).__name__}: {error}", "please report it with this output", places
     )
+
+
+def explained(error: Exception) -> HarnessError:
+    return error if isinstance(error, HarnessError) else internal_error(error)

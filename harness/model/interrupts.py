@@ -14,30 +14,30 @@ class Interrupted(BaseException):
 
 
 @dataclass
-class _Holding:
+class _Deferral:
     depth: int = 0
     pending: int | None = None
     received: int = 0
 
 
-_holding = _Holding()
+_deferral = _Deferral()
 
 
 def _handle(number: int, frame: object) -> None:
-    _holding.received += 1
-    if _holding.depth:
-        _holding.pending = number
+    _deferral.received += 1
+    if _deferral.depth:
+        _deferral.pending = number
     else:
         raise Interrupted(number)
 
 
 def received() -> int:
     """How many signals have come, held back or not. A wait that cannot be interrupted asks this."""
-    return _holding.received
+    return _deferral.received
 
 
 def raise_on_signals() -> None:
-    _holding.received = 0
+    _deferral.received = 0
     signal.signal(signal.SIGINT, _handle)
     signal.signal(signal.SIGTERM, _handle)
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
@@ -45,34 +45,15 @@ def raise_on_signals() -> None:
 
 
 @contextmanager
-def time_limit(seconds: float) -> Iterator[None]:
-    """Raises TimeoutError, even inside a regular expression. Only the main thread can be held to it."""
-
-    def expire(number: int, frame: object) -> None:
-        raise TimeoutError
-
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    before = signal.signal(signal.SIGALRM, expire)
-    signal.setitimer(signal.ITIMER_REAL, seconds)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, before)
-
-
-@contextmanager
 def uninterrupted() -> Iterator[None]:
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    _holding.depth += 1
+    _deferral.depth += 1
     try:
         yield
     finally:
-        _holding.depth -= 1
-        if not _holding.depth and _holding.pending:
-            number, _holding.pending = _holding.pending, None
+        _deferral.depth -= 1
+        if not _deferral.depth and _deferral.pending:
+            number, _deferral.pending = _deferral.pending, None
             raise Interrupted(number)

@@ -3,12 +3,15 @@
 import base64
 import json
 import re
-import threading
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TypeVar, cast
+from typing import TYPE_CHECKING, TypeVar, cast
 from urllib.parse import quote, quote_plus, unquote
 
 from harness.model import accounts
+from harness.model.errors import explained
+
+if TYPE_CHECKING:
+    from harness.model.report import Problem
 
 T = TypeVar("T")
 
@@ -85,37 +88,9 @@ def _spellings(value: str) -> Iterator[str]:
         yield from (whole[start : start + width].rstrip("=") for start in range(0, len(whole), width))
 
 
-class _Declared:
-    """What a scenario calls a secret is one for the whole process: no message can be made without knowing it."""
-
-    values: tuple[str, ...] = ()
-    short: tuple[str, ...] = ()  # masked only as whole words
-    lock = threading.Lock()
-
-
-def declare_secret(value: str) -> None:
-    with _Declared.lock:
-        if len(value.strip()) >= _SHORTEST:
-            _Declared.values = _longest_first(_Declared.values, value)
-        elif value.strip():
-            _Declared.short = tuple({*_Declared.short, value.strip()})
-
-
 def _longest_first(known: tuple[str, ...], value: str) -> tuple[str, ...]:
     fresh = {piece for spelling in _spellings(value) if len(piece := spelling.strip()) >= _SHORTEST}
     return tuple(sorted({*known, *fresh}, key=len, reverse=True))
-
-
-def mask_declared(text: str, others: tuple[str, ...] = ()) -> str:
-    if not (_Declared.values or _Declared.short or others):
-        return text
-    for value in sorted((each for each in (*_Declared.values, *others) if each in text), key=len, reverse=True):
-        text = text.replace(value, MASK)
-    *cut, rest = text.split("…")
-    text = "…".join([*(_without_half_a_secret(piece, (*_Declared.values, *others)) for piece in cut), rest])
-    for word in _Declared.short:
-        text = re.sub(rf"(?<![^\W_]){re.escape(word)}(?![^\W_])", MASK, text)
-    return text
 
 
 def _without_half_a_secret(text: str, values: tuple[str, ...]) -> str:
@@ -130,8 +105,17 @@ def _without_half_a_secret(text: str, values: tuple[str, ...]) -> str:
 
 
 class Secrets:
+    """What one command knows to be secret. It is made at the command's start, and handed to all that shows text."""
+
     def __init__(self) -> None:
         self._values: tuple[str, ...] = ()
+        self._words: frozenset[str] = frozenset()  # too short to mask wherever they stand
+
+    def declare(self, value: str) -> None:
+        """What the user calls a secret is masked however short it is."""
+        self.add(value)
+        if 0 < len(value.strip()) < _SHORTEST:
+            self._words |= {value.strip()}
 
     def add(self, value: str) -> None:
         self._values = _longest_first(self._values, value)
@@ -160,8 +144,17 @@ class Secrets:
             self.add(password := account.partition(":")[2])
             self.add(unquote(password))
 
+    def mask_known(self, text: str) -> str:
+        for value in (each for each in self._values if each in text):
+            text = text.replace(value, MASK)
+        *cut, rest = text.split("…")
+        text = "…".join([*(_without_half_a_secret(piece, self._values) for piece in cut), rest])
+        for word in self._words:
+            text = re.sub(rf"(?<![^\W_]){re.escape(word)}(?![^\W_])", MASK, text)
+        return text
+
     def mask(self, text: str) -> str:
-        text = mask_declared(text, self._values)
+        text = self.mask_known(text)
         if "@" in text:
             text = accounts.replaced(text, f"{MASK}@")
         if "://" in text:
@@ -179,3 +172,12 @@ class Secrets:
         if isinstance(value, list | tuple):
             return cast(T, [self.mask_all(item) for item in value])
         return value
+
+    def problem(self, error: Exception) -> "Problem":
+        """Any exception, as it may be shown."""
+        from harness.model.report import Problem
+
+        fault = explained(error)
+        return Problem.model_validate(
+            self.mask_all({"summary": fault.message, "found": fault.detail or None, "fix": fault.fix})
+        )

@@ -74,4 +74,4 @@ def remove_left_behind(night: Night) -> Iterator[str]:
         try:
             EngineImages(Engine(), None).remove(pinned)
         except HarnessError as error:
-            yield f"the night {night.id} pulled {pinned}, which stays: {error.message}"
+            yield f"the nightly run {night.id} pulled {pinned}, which stays: {error.message}"

@@ -49,7 +49,7 @@ class NightFolder:
             raise InputError(f"{self.path / _RECORD} is not the record of a nightly run", _CHOOSE)
         return record
 
-    def put_away(self, night: Night, keep: int) -> None:
+    def archive(self, night: Night, keep: int) -> None:
         earlier = self.path / _EARLIER
         with self.writing():
             (earlier / night.id).mkdir(parents=True, exist_ok=True)
@@ -79,7 +79,7 @@ class NightFolder:
         except InputError:
             return None
 
-    def last_words(self, job: str, log: str) -> str:
+    def read_log(self, job: str, log: str) -> str:
         with suppress(OSError):
             return (self.path / self.relative(job) / log).read_text(errors="replace")
         return ""

@@ -5,11 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from harness.model.errors import HarnessError
+from harness.model.request import Selection
 from harness.model.units import count
 from harness.nightly.matrix import PlannedJob
 from harness.probe.gpu import hardware
 from harness.run import selection
-from harness.run.accelerator import by_variables, passthrough_for
+from harness.run.accelerator import of_image, passthrough_for
 from harness.targets.protocol import HOST_ROOT_VARIABLE
 from harness.targets.queries import Hardware
 
@@ -66,9 +67,9 @@ class GpuPool:
         return kind, devices
 
     def _usable(self, job: PlannedJob, image_env: Mapping[str, str]) -> tuple[str, list[str]]:
-        named = selection.Selection(names=job.where.spec.devices) if job.where.spec.devices else None
+        named = Selection(names=job.where.spec.devices) if job.where.spec.devices else None
         try:
-            found = self._vendors and passthrough_for(job.accelerator or by_variables(image_env), self._vendors)
+            found = self._vendors and passthrough_for(job.accelerator or of_image(image_env), self._vendors)
         except HarnessError:  # on the bus but out of sight, as AMD's are in a container. The job's own look decides.
             found = None
         else:

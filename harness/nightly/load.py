@@ -8,14 +8,14 @@ from pathlib import Path
 
 from harness.documents.document import Document, Value
 from harness.model.errors import InputError
-from harness.model.secrets import is_secret_name
+from harness.model.request import GpuMode
+from harness.model.secrets import Secrets, is_secret_name
 from harness.nightly import matrix
 from harness.nightly.matrix import PlannedJob
 from harness.nightly.names import image_names, slug
 from harness.nightly.plan import VERSION, Plan, PlanImage
 from harness.registry.reference import Reference, parse_reference
 from harness.release.policy import Policy, default_policy, load_policy
-from harness.run.options import GpuMode
 from harness.scenario.validation import Mistakes
 from harness.scenario.variables import substitute
 from harness.scenario.versioned import read_document, top_level
@@ -35,9 +35,12 @@ class LoadedPlan:
         return [value for name, value in self.plan.vars.items() if is_secret_name(name) and len(value.strip()) > 5]
 
 
-def load_plan(path: Path, overrides: Mapping[str, str], gpu: GpuMode | None = None) -> LoadedPlan:
+def load_plan(
+    path: Path, overrides: Mapping[str, str], gpu: GpuMode | None = None, known: Secrets | None = None
+) -> LoadedPlan:
+    """`known` learns the secrets of its scenarios."""
     document = read_document(path)
-    mistakes = Mistakes(document, path.absolute().parent)
+    mistakes = Mistakes(document, path.absolute().parent, known)
     plan = mistakes.validate(Plan, {"name": slug(path.stem), **substitute(document, _top(document), overrides)}, ())
     mistakes.raise_if_any()
     if plan is None:

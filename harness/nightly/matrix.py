@@ -4,17 +4,17 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
-from harness.checks.gpu.compute.check import GpuCheck
 from harness.documents.document import KeyPath
 from harness.model.errors import InputError, did_you_mean
 from harness.model.kubernetes import PodSettings, context_of
 from harness.model.report import Accelerator, ScenarioRecord
+from harness.model.request import GpuMode
+from harness.model.secrets import Secrets
 from harness.nightly.names import by_name, chosen, slug
 from harness.nightly.plan import DOCKER, Plan, PlanImage, PlanScenario, PlanTarget
-from harness.run.options import GpuMode
 from harness.scenario.family import read_family
 from harness.scenario.load import Loaded, load_scenario
 from harness.scenario.merge import merge
@@ -115,7 +115,7 @@ class _Expansion:
         self._gpu = gpu
         self._mistakes = mistakes
         self._offered: dict[KeyPath, set[str]] = {}  # for each variable that is set, those of the scenarios it reaches
-        self._load, self._variables_of = cache(_load), cache(_variables_of)
+        self._load, self._variables_of = cache(partial(_load, mistakes.secrets)), cache(_variables_of)
 
     def job(self, name: str, image: PlanImage, place: KeyPath, scenario: str, where: Destination) -> PlannedJob | None:
         plan, spec = self._plan, self._scenarios.get(scenario)
@@ -131,8 +131,7 @@ class _Expansion:
             for line in loaded.message.splitlines():
                 self._mistakes.add(own, line)
             return None
-        checks = [check for check in loaded.scenario.checks if isinstance(check, GpuCheck)] if loaded else []
-        asked = max((max(check.count, 2 if check.collective else 1) for check in checks), default=1)
+        asked = max((check.fewest_gpus for check in loaded.scenario.checks), default=1) if loaded else 1
         accelerator = (loaded.scenario.accelerator if loaded else None) or where.spec.accelerator
         modes = (spec.gpu if spec else None, where.spec.gpu)
         gpu = "off" if "off" in modes else self._gpu or modes[0] or modes[1] or plan.gpu
@@ -158,9 +157,9 @@ class _Expansion:
                 self._mistakes.add(place, f"no scenario that this applies to has such a variable; {nearest}")
 
 
-def _load(file: Path, variables: tuple[tuple[str, str], ...]) -> Loaded | InputError:
+def _load(known: Secrets, file: Path, variables: tuple[tuple[str, str], ...]) -> Loaded | InputError:
     try:
-        return load_scenario(file, dict(variables))
+        return load_scenario(file, dict(variables), known=known)
     except InputError as error:
         return error
 

@@ -38,7 +38,7 @@ def archive_finished(out: Path, needed: list[Path]) -> None:
     if isinstance(last := open_record(out / "night.json"), Night) and last.state == "finished":
         with closing(NightFolder(out, lambda note: None)) as folder:
             if folder.last_night() == last:
-                folder.put_away(last, keep=sys.maxsize)
+                folder.archive(last, keep=sys.maxsize)
 
 
 def _require_outside(out: Path, files: list[Path]) -> None:
@@ -46,5 +46,5 @@ def _require_outside(out: Path, files: list[Path]) -> None:
     for folder in (out / name for name in _FOLDERS):
         for file in files:
             if Path(os.path.realpath(file)).is_relative_to(os.path.realpath(folder)):
-                cause = f"--out would move or remove {file}, which this command needs: a night clears {folder}"
+                cause = f"--out would move or remove {file}, which this command needs: a nightly run clears {folder}"
                 raise InputError(cause, "move the file, or choose another --out")

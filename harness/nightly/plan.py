@@ -9,10 +9,10 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from harness.history.slowness import Sensitivity
 from harness.model.errors import InputError
 from harness.model.kubernetes import PodSettings, context_of
+from harness.model.request import GpuMode
 from harness.model.spec import Duration, HostPath, Many, Size, Spec, Text
 from harness.release.tag import parse_destination
 from harness.run import selection
-from harness.run.options import GpuMode
 from harness.scenario.schema import valid_reference
 
 VERSION: Final = "1"
@@ -78,7 +78,7 @@ class PlanTarget(Spec):
     gpu: GpuMode | None = Field(default=None, description="Replaces the plan's.")
     set: dict[str, str] = Field(default={}, description="Variables of the scenarios that run on it.")
     devices: Many[Annotated[str, AfterValidator(_device)]] = Field(
-        default=(), description="Docker: the GPUs that the night may use, by index or UUID."
+        default=(), description="Docker: the GPUs that the nightly run may use, by index or UUID."
     )
     pod: PodSettings = Field(default=_NO_SETTINGS, description="Kubernetes: settings over the plan's.")
     pools: dict[Name, PodSettings] = Field(default={}, description="Kubernetes: each is a target of its own.")

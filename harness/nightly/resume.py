@@ -15,7 +15,7 @@ from harness.nightly.pinning import Pin
 _CLOCK_SLACK_SECONDS = 300
 
 
-def obstacle(last: Night, loaded: LoadedPlan, is_asked_for: bool) -> str | None:
+def why_not_resumable(last: Night, loaded: LoadedPlan, is_asked_for: bool) -> str | None:
     """Why the run cannot be resumed. An old or finished one is resumed only when that is asked for."""
     if last.plan_sha256 != loaded.sha256:
         return "its images, scenarios, variables, targets or --gpu were not these"
@@ -43,7 +43,7 @@ def what_moved(image: Image, now: Pin | HarnessError) -> str | None:
     )
 
 
-def stands(report: Report, job: PlannedJob, pinned: str | None) -> bool:
+def is_reusable(report: Report, job: PlannedJob, pinned: str | None) -> bool:
     """Whether the job need not run again: it ran to its end and judged this very image by this very scenario."""
     return (
         report.verdict is not Verdict.ERROR

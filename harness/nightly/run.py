@@ -11,6 +11,8 @@ from harness.history.store import History
 from harness.model.errors import InputError
 from harness.model.interrupts import Interrupted, uninterrupted
 from harness.model.night import Night
+from harness.model.request import GpuMode
+from harness.model.secrets import Secrets
 from harness.model.units import count
 from harness.nightly import promotion, resume, summary, verdict
 from harness.nightly.engine_images import remove_left_behind
@@ -20,7 +22,6 @@ from harness.nightly.scheduler import Scheduler
 from harness.nightly.signing import Signing
 from harness.nightly.terminal import NightTerminal
 from harness.nightly.tracker import Tracker
-from harness.run.options import GpuMode
 
 
 @dataclass(frozen=True)
@@ -38,16 +39,16 @@ class NightOptions:
     dry_run: bool = False
 
 
-def nightly(options: NightOptions) -> int:
+def nightly(options: NightOptions, secrets: Secrets) -> int:
     """Returns the exit code. Bad input raises before anything is touched."""
-    loaded = load_plan(options.plan, options.variables, options.gpu)
+    loaded = load_plan(options.plan, options.variables, options.gpu, secrets)
     signing = Signing(loaded, options.sign_key)
     terminal = NightTerminal(loaded, options.out)
     if options.dry_run:
         terminal.plan()
         return 0
     with closing(NightFolder(options.out, terminal.note)) as folder:
-        tracker = _begin(options, loaded, folder, terminal, signing)
+        tracker = _begin(options, loaded, folder, terminal, signing, secrets)
         scheduler = Scheduler(loaded, tracker, options.sign_key, options.keep_images)
         interrupt = None
         try:
@@ -68,16 +69,21 @@ def nightly(options: NightOptions) -> int:
 
 
 def _begin(
-    options: NightOptions, loaded: LoadedPlan, folder: NightFolder, terminal: NightTerminal, signing: Signing
+    options: NightOptions,
+    loaded: LoadedPlan,
+    folder: NightFolder,
+    terminal: NightTerminal,
+    signing: Signing,
+    secrets: Secrets,
 ) -> Tracker:
     last, history, is_asked_for = folder.last_night(), History(options.history), options.start == "resume"
-    obstacle = resume.obstacle(last, loaded, is_asked_for) if last else "there is none"
+    obstacle = resume.why_not_resumable(last, loaded, is_asked_for) if last else "there is none"
     if is_asked_for and obstacle:
-        raise InputError(f"--resume: the night in {folder.path} cannot go on: {obstacle}", "drop --resume")
+        raise InputError(f"--resume: the nightly run in {folder.path} cannot go on: {obstacle}", "drop --resume")
     is_first = not history.path.exists()
     history.create()
     resumed = last if options.start != "fresh" and not obstacle else None
-    tracker = Tracker(loaded, folder, history, terminal, signing, resumed)
+    tracker = Tracker(loaded, folder, history, terminal, signing, secrets, resumed)
     if is_first:  # if every night says so, something wipes the file, as a checkout does
         tracker.note(f"began a new history in {history.path}, so tonight has no earlier runs to go by")
     if resumed:
@@ -85,14 +91,14 @@ def _begin(
             tracker.adopt(job, resumed=True)
         done = sum(job.finished for job in tracker.jobs.values())
         tracker.note(
-            f"resumed the night of {resumed.started_at}: {done} of {count(len(loaded.jobs), 'job')} had finished"
+            f"resumed the nightly run of {resumed.started_at}: {done} of {count(len(loaded.jobs), 'job')} had finished"
         )
     elif last:
         if last.state != "finished":
             tracker.note(f"the unfinished night {last.id} was not resumed: {obstacle or '--fresh was given'}")
         for problem in () if options.keep_images else remove_left_behind(last):
             tracker.note(problem)
-        folder.put_away(last, loaded.plan.keep)
+        folder.archive(last, loaded.plan.keep)
     tracker.save()
     return tracker
 

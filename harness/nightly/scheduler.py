@@ -5,9 +5,11 @@ from collections import Counter
 from dataclasses import replace
 from functools import partial
 
+from harness.model.child import Child
 from harness.model.errors import HarnessError
 from harness.model.interrupts import uninterrupted
 from harness.model.report import Report, Verdict
+from harness.model.request import Request, Selection
 from harness.model.units import format_duration, format_status, last_lines
 from harness.model.waits import Abandoned, wait_out
 from harness.nightly import pinning, resume
@@ -18,10 +20,8 @@ from harness.nightly.gpus import Grant, TooFewGpus
 from harness.nightly.load import LoadedPlan
 from harness.nightly.matrix import PlannedJob
 from harness.nightly.tracker import Tracker
-from harness.nightly.worker import CONSOLE, GRACE_SECONDS, Worker
+from harness.nightly.worker import CONSOLE, GRACE_SECONDS, start
 from harness.registry.connection import Settings
-from harness.run.options import Options
-from harness.run.selection import Selection
 
 _PINS_AT_ONCE = 8
 
@@ -31,7 +31,7 @@ class Scheduler:
         self._loaded, self._tracker, self._sign_key, self._keep_images = loaded, tracker, sign_key, keep_images
         self._background = Background()
         self._waiting = [job for job in loaded.jobs if not tracker.jobs[job.name].finished]
-        self._running: dict[PlannedJob, Worker] = {}
+        self._running: dict[PlannedJob, Child] = {}
         self._docker: DockerRunner | HarnessError | None = None
         self._clusters = Clusters(self._background)
         # After a resume the pinned ones are looked up too, last, only to say whether their tags have moved.
@@ -58,10 +58,9 @@ class Scheduler:
         """Ends the jobs that are still running, and removes the images that the night pulled."""
         for worker in self._running.values():
             worker.ask_to_stop()
-        deadline = time.monotonic() + GRACE_SECONDS
         try:
             for job, worker in self._running.items():
-                wait_out(f"{job.name} to clean up", partial(worker.wait_until, deadline), GRACE_SECONDS + 1)
+                wait_out(f"{job.name} to clean up", worker.stop, GRACE_SECONDS + 1)
                 self._tracker.adopt(job, resumed=False)  # it may have ended by itself first
             if isinstance(self._docker, DockerRunner):
                 self._docker.clean_up()
@@ -152,7 +151,7 @@ class Scheduler:
         return Grant()  # the cluster has its own admission
 
     def _start(self, job: PlannedJob, pinned: str, grant: Grant) -> None:
-        options = Options(
+        request = Request(
             image=pinned,
             scenario=job.file,
             discover=job.file is None,
@@ -162,16 +161,17 @@ class Scheduler:
             variables=job.variables,
             out=self._tracker.folder.emptied(job.name),
             gpus=Selection(names=grant.devices),
+            sign_key=self._sign_key,
         )
         if job.where.context:
             pod = job.where.pod.model_copy(update={"gpus": job.gpus or None})
-            options = replace(options, pod=pod, plain_http=self._loaded.plan.plain_http)
+            request = replace(request, pod=pod, plain_http=self._loaded.plan.plain_http)
         with uninterrupted(), self._tracker.folder.writing():
             lock = self._tracker.folder.jobs_lock
-            worker = self._running[job] = Worker(options, self._sign_key, self._loaded.secrets, lock)
+            worker = self._running[job] = start(request, self._loaded.secrets, lock)
             self._waiting.remove(job)
             self._background.start(
-                job.name, partial(worker.run, job.timeout), partial(self._ended, job, time.monotonic())
+                job.name, partial(worker.wait, job.timeout), partial(self._ended, job, time.monotonic())
             )
         self._tracker.terminal.event(
             f"started {job.name}" + (f" on GPU {','.join(grant.devices)}" if grant.devices else "")
@@ -190,13 +190,13 @@ class Scheduler:
         if context and has_more and self._tracker.jobs[job.name].verdict is Verdict.ERROR:
             self._clusters.doubt(context)
 
-    def _fault(self, job: PlannedJob, worker: Worker, status: int, report: Report | None) -> HarnessError | None:
+    def _fault(self, job: PlannedJob, worker: Child, status: int, report: Report | None) -> HarnessError | None:
         """Why the job's own report is not the whole truth, if it is not."""
         if report and report.scenario.sha256 != job.scenario_record.sha256:
-            return HarnessError(f"{job.file} was changed during the night", "run the night again")
+            return HarnessError(f"{job.file} was changed during the nightly run", "run it again")
         if report and status == report.verdict.exit_code and (report.steps or report.error):
             return None
         if worker.timed_out:
             return HarnessError(f"the job did not end in {format_duration(job.timeout)}", "raise the plan's `timeout`")
-        said = self._tracker.folder.last_words(job.name, CONSOLE)
+        said = self._tracker.folder.read_log(job.name, CONSOLE)
         return HarnessError(f"the job's process ended early, with {format_status(status)}", None, last_lines(said))

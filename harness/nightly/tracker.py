@@ -39,12 +39,13 @@ class Tracker:
         history: History,
         terminal: NightTerminal,
         signing: Signing,
+        known: Secrets,
         resumed: Night | None,
     ) -> None:
         now = datetime.now(UTC)
         self.id = resumed.id if resumed else f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
         self.folder, self.terminal = folder, terminal
-        self.secrets = Secrets()
+        self.secrets = known
         for variables in (os.environ, loaded.plan.vars, *(job.variables for job in loaded.jobs)):
             self.secrets.add_named(variables)
         self.images = {name: Image(name=name, reference=image.image) for name, image in loaded.images.items()}
@@ -105,7 +106,7 @@ class Tracker:
         """Takes the report in the job's folder as its result, if it stands."""
         report = self.folder.report(job.name)
         path, pinned = self.folder.path / self.folder.relative(job.name), self.images[job.image].pinned
-        if report and resume.stands(report, job, pinned) and self._signing.covers(report, path):
+        if report and resume.is_reusable(report, job, pinned) and self._signing.covers(report, path):
             self.finish(job, report, resumed)
 
     def refuse(self, job: PlannedJob, error: HarnessError, word: Verdict = Verdict.ERROR) -> None:

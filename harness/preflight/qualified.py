@@ -42,8 +42,8 @@ class QualifiedImages:
             return f"{self._folder} has no report for it{f' ({unread})' if self._unread else ''}; {fix}"
         pinned = [(name, report) for name, report in named if is_image_run(report) and _identities(report)]
         name, last = (pinned or named)[-1]
-        if (why := not_evidence_because(last)) and (not pinned or last.verdict is Verdict.QUALIFIED):
-            return f"{name} is not evidence ({why}); {fix}"
+        if not pinned:  # an ID will do here, unlike in a promotion, which must find the image by a digest
+            return f"{name} is not evidence ({not_evidence_because(last)}); {fix}"
         # A tag may have moved: only the reports on the image that it named last still count.
         newest = _identities(last)
         runs = [(name, run) for name, run in named if is_image_run(run) and (_identities(run) or newest) & newest]
@@ -70,9 +70,7 @@ def _with_checked_verdict(report: Report) -> Report:
 
 
 def _is_decisive(report: Report) -> bool:
-    if report.verdict is Verdict.QUALIFIED:
-        return not not_evidence_because(report)
-    return report.verdict is Verdict.REJECTED and bool(_identities(report))
+    return report.verdict in (Verdict.QUALIFIED, Verdict.REJECTED) and bool(_identities(report))
 
 
 def _order(named: Named) -> tuple[str, bool]:

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from harness.model.journal import Listener
 from harness.model.report import PART, CheckResult, Report, Status, Step, Verdict
 from harness.model.units import count, format_duration, listing
 from harness.report import annotations, text
@@ -29,7 +30,7 @@ def _times(check: CheckResult) -> Iterator[tuple[str, str]]:
         yield "slowest" if is_long else "times", words
 
 
-class Terminal:
+class Terminal(Listener):
     ends_in_verdict = True  # then findings are told under the verdict, and not under each check
 
     def __init__(self) -> None:

@@ -17,14 +17,28 @@ _SIGNS: dict[Accelerator, tuple[str, str]] = {  # in variables' names; in packag
 }
 
 
+_ROCM_BASE = frozenset({"ROCM_PATH", "ROCM_HOME", "ROCM_VERSION"})
+
+
+def of_image(variables: Iterable[str], packages: Iterable[str] = ()) -> Accelerator | None:
+    """PyPI's default wheels are for CUDA, so on a ROCm base they are a fault and not the image's purpose."""
+    names = set(variables)
+    has_cuda_base = "CUDA_VERSION" in names
+    if _ROCM_BASE & names and not has_cuda_base:
+        return "rocm"
+    by_names = (kind for kind, (sign, _) in _SIGNS.items() if any(re.match(sign, name) for name in names))
+    return by_packages(packages) or ("cuda" if has_cuda_base else next(by_names, None))
+
+
 def by_packages(names: Iterable[str]) -> Accelerator | None:
-    known = list(names)
+    """As `gpu-stack` tells it, where a framework speaks first. Other packages and extras go by their names."""
+    if not (known := list(names)):
+        return None
+    from harness.checks.gpu.stack import builds, wheels
+
+    if (built_for := wheels.accelerator_of(builds.by_names(known))) != "none":
+        return built_for
     return next((kind for kind, (_, sign) in _SIGNS.items() if any(re.match(sign, name) for name in known)), None)
-
-
-def by_variables(env: Iterable[str]) -> Accelerator | None:
-    names = list(env)
-    return next((kind for kind, (sign, _) in _SIGNS.items() if any(re.match(sign, name) for name in names)), None)
 
 
 def passthrough_for(wanted: Accelerator | None, hardware: Mapping[str, Vendor]) -> Passthrough | None:

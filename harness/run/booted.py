@@ -1,115 +1,90 @@
-"""Boots an image just as a run does, and holds its container for work that is not a list of checks."""
+"""A booted image. `qualify`, `init` and the pytest plugin all get their container here."""
 
-import secrets
-import sys
-from collections.abc import Callable
-from contextlib import closing
-from dataclasses import replace
-from typing import NoReturn
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
-from harness.checks.base import Check, Context, Outcome
-from harness.checks.code import CodeCheck, Runtime
-from harness.model.errors import HarnessError, InputError, did_you_mean
-from harness.model.report import CheckResult, Problem, ScenarioRecord, Status, Step
-from harness.model.units import listing
-from harness.report.folder import OutputFolder
-from harness.report.recorder import Recorder
-from harness.run import request
-from harness.run.options import Options
-from harness.run.qualify import Run
-from harness.scenario.schema import VERSION, Scenario
-from harness.targets.docker.early_start import EarlyStart
-from harness.targets.protocol import Purpose, Target
+from harness.checks.base import Context
+from harness.model.interrupts import uninterrupted
+from harness.model.journal import Journal
+from harness.model.report import Accelerator
+from harness.model.request import Request
+from harness.model.units import count
+from harness.run import accelerator, selection
+from harness.targets.base import Target
+from harness.targets.protocol import Backend, Purpose, Session
+
+if TYPE_CHECKING:
+    from harness.run.discovery.plan import Plan
 
 
-class Held:
-    def __init__(
-        self, check: CodeCheck, context: Context, target: Target, scenario: Scenario | None, recorder: Recorder
-    ) -> None:
-        self.runtime = check.runtime(context)
-        self.config = context.config
-        self.mask = recorder.secrets.mask
-        self.no_gpu_because = None if context.has_gpu else context.no_gpu_because
-        self.notes = list(recorder.unfinished().notes)
-        subject = recorder.subject
-        what = f"{subject.reference} ({subject.id[:19]})" if subject.id else subject.reference or "this machine"
-        how = f"as {context.session.identity.name}, {'with' if context.has_gpu else 'without'} a GPU"
-        self.description = f"{what}, {how}" + (f"; scenario {scenario.name}" if scenario else "")
-        self._check, self._context, self._target, self._scenario = check, context, target, scenario
-        self._synced: Runtime | HarnessError | None = None
+@dataclass(frozen=True)
+class Run:
+    request: Request
+    target: Target
+    backend: Backend
+    journal: Journal
+    context: Context  # its session is the first, in which nothing has run
 
-    def sync_named(self, name: str | None) -> Check:
-        """One of the scenario's syncs, or one that discovery plans."""
-        checks = self._scenario.checks if self._scenario else ()
-        if not self._scenario or self._scenario.discover:
-            from harness.run.discovery.plan import discover
+    def discover(self, given: Accelerator | None) -> "Plan":
+        from harness.run.discovery.plan import discover
 
-            plan = discover(self._target, self._context.session, self._context.accelerator)
-            checks = plan.beside(checks, [check.id for check in checks]).checks
-        syncs = {check.id: check for check in checks if check.purpose is Purpose.SYNC}
-        if name and name not in syncs:
-            raise InputError(f"--sync {name}: no uv-sync has that id; {did_you_mean(name, syncs)}")
-        if not syncs:
-            lack = "the scenario has no uv-sync" if self._scenario else "discovery found nothing to sync in the image"
-            raise HarnessError(f"there is no venv: {lack}", "give --scenario, with a check of kind uv-sync")
-        if not name and len(syncs) > 1:
-            raise InputError(f"there are several syncs: {listing(syncs)}", "choose one with --sync")
-        return syncs[name or next(iter(syncs))]
+        with self.journal.step("discover") as step:
+            plan = discover(self.backend, self.context.session, self.request.accelerator or given)
+            step.text = plan.summary
+        return plan
 
-    def synced(self, name: str | None) -> Runtime:
-        """Syncs at the first call, in a container of its own. A failure stands, like a success."""
-        if self._synced is None:
-            try:
-                self._synced = self._sync(self.sync_named(name))
-            except HarnessError as error:
-                self._synced = error
-        if isinstance(self._synced, HarnessError):
-            raise self._synced
-        return self._synced
+    def with_gpus(self, given: Accelerator | None) -> "Run":
+        """Every session that runs code from now on has them, if this runner has any for the image."""
+        request, config = self.request, self.backend.config
+        wanted = request.accelerator or given or accelerator.of_image(config.env if config else ())
+        if request.gpu == "off" or wanted == "none":
+            because = "--gpu is off" if request.gpu == "off" else "the accelerator is `none`"
+        elif found := accelerator.passthrough_for(wanted, self.backend.hardware(self.context.session)):
+            chosen = replace(selection.narrowed(found, request.gpus), route=request.passthrough)
+            with self.journal.step("passthrough") as step:
+                step.text = f"{chosen.accelerator}, {count(len(chosen.gpus), 'GPU')}"
+                step.text += f" ({self.target.attach(self.backend, chosen)})"
+            return replace(self, context=replace(self.context, accelerator=chosen.accelerator, has_gpu=True))
+        else:
+            because = f"this runner has no {f'{wanted} ' if wanted else ''}GPU"
+        return replace(self, context=replace(self.context, accelerator=wanted or "none", no_gpu_because=because))
 
-    def _sync(self, sync: Check) -> Runtime:
-        context = replace(self._context, session=self._target.open(Purpose.SYNC))
-        outcome = sync.run(context)
-        if outcome.status not in (Status.PASSED, Status.WARNED) or not outcome.venv:
-            context.session.close()
-            first = next(iter(outcome.problems), Problem(summary=""))
-            raise HarnessError(f"{sync.id} did not pass: {outcome.summary}", first.fix, first.found or "")
-        return self._check.runtime(replace(context, venv=outcome.venv))
+    @property
+    def gaps(self) -> list[str]:
+        """What was asked of the runner, and could not be had."""
+        lacks_gpus = (self.request.gpus.count or self.request.gpus.names) and not self.context.has_gpu
+        return [f"--gpus asks for GPUs, but {self.context.no_gpu_because}"] if lacks_gpus else []
+
+    def working_session(self) -> Session:
+        return self.context.session if self.backend.inspection_can_work() else self.backend.open(Purpose.WORK)
 
 
-def hold(options: Options, work: Callable[[Held], NoReturn], early_start: EarlyStart | None = None) -> None:
-    """Returns once `work` has been interrupted and all is removed. Raises whatever else ended it."""
-    loaded = request.scenario_for(options)
-    scenario = loaded.scenario if loaded else Scenario(version=VERSION, name="pytest")
-
-    class Holding(CodeCheck):
-        def run(self, context: Context) -> Outcome:
-            if recorder.gaps or run.target is None:
-                raise HarnessError("; ".join(recorder.gaps))
-            work(Held(self, context, run.target, scenario if loaded else None, recorder))
-
-    holding = Holding.model_construct(kind="hold", id="hold")
-    run_id = early_start.run_id if early_start else secrets.token_hex(6)
-    with closing(OutputFolder(options.out, run_id)) as folder:
-        recorder = Recorder(run_id, folder, _LongSteps(), ScenarioRecord(name=scenario.name), options.target)
-        run = Run(options, scenario.model_copy(update={"checks": (holding,), "budgets": ()}), recorder, early_start)
-        if run.to_its_end():
-            return
-        report = recorder.report([])
-    faults = (check for check in report.checks if check.status in (Status.FAILED, Status.ERROR))
-    problem = report.error or next((p for check in faults for p in check.problems), Problem(summary=report.reason))
-    raise HarnessError(problem.summary, problem.fix, problem.found or "")
-
-
-class _LongSteps:
-    """Only what may take minutes is worth a line among another program's output."""
-
-    def begin(self, doing: str) -> None:
-        if doing in ("build", "pull", "push"):
-            sys.stderr.write(f"harness: waiting for the {doing} of the image\n")
-
-    def expect(self, names: list[str]) -> None: ...
-    def progress(self, detail: str) -> None: ...
-    def step(self, step: Step, summary: str) -> None: ...
-    def note(self, note: str) -> None: ...
-    def check(self, check: CheckResult) -> None: ...
+@contextmanager
+def boot(request: Request, target: Target, journal: Journal) -> Iterator[Run]:
+    """On any way out, removes all that the run created. If that fails too, the first cause stands."""
+    backend, has_ended_well = target.connect(), False
+    try:
+        if config := backend.config:
+            journal.secrets.add_named({**config.labels, **config.env})
+        with journal.step("boot") as step:
+            session = backend.open(Purpose.INSPECT)
+            journal.secrets.add_named(session.identity.env)
+            step.text = f"as {session.identity.name}" + (f" on {node}" if (node := target.runner.node) else "")
+            step.earlier = backend.early_seconds
+        for note in backend.notes:
+            journal.note(note)
+        context = Context(
+            session, config, backend.search_roots, open_restricted=backend.open_restricted, history=backend.history
+        )
+        yield Run(request, target, backend, journal, context)
+        has_ended_well = True
+    finally:
+        try:
+            with uninterrupted(), journal.step("cleanup"):
+                backend.close()
+        except Exception as error:
+            if has_ended_well:
+                raise
+            journal.note(journal.secrets.problem(error).summary)

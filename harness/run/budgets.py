@@ -1,11 +1,12 @@
 """Holds the user's own work, and none of our measuring, to a time."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
 from harness.checks.base import Check, Outcome, failed
 from harness.model.report import CheckResult, Finding, Status
 from harness.model.units import format_duration, listing
+from harness.report.results import Checked
 from harness.scenario.schema import Budget
 
 
@@ -36,11 +37,11 @@ def within_own_budget(check: Check, outcome: Outcome, seconds: float) -> Outcome
     )
 
 
-def judge(budget: Budget, results: Mapping[str, CheckResult], usable: Collection[str]) -> Outcome:
-    if unknown := [name for name in budget.checks if name not in results]:
+def judge(budget: Budget, done: Mapping[str, Checked]) -> Outcome:
+    if unknown := [name for name in budget.checks if name not in done]:
         return Outcome(Status.SKIPPED, f"no time to judge: {listing(unknown)} was not discovered")
-    counted = [results[name] for name in dict.fromkeys(budget.checks)]
-    if unfinished := [result for result in counted if result.id not in usable]:
+    counted = [done[name].result for name in dict.fromkeys(budget.checks)]
+    if unfinished := [result for result in counted if not done[result.id].is_usable]:
         summary = f"no time to judge: {listing(f'{result.id} {_past(result)}' for result in unfinished)}"
         return Outcome(Status.SKIPPED, summary, needs_gpu=all(result.needs_gpu for result in unfinished))
     parts = {result.id: result.seconds if result.work_seconds is None else result.work_seconds for result in counted}

@@ -3,67 +3,72 @@
 import re
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from harness.checks.base import Check, Context, Outcome, Venv, failed, finding_of
 from harness.model.errors import HarnessError, did_you_mean
 from harness.model.report import Status
-from harness.report.recorder import Recorder
+from harness.report.results import Checked, Judge
 from harness.run import budgets, grouping
-from harness.scenario.order import with_needs
+from harness.run.booted import Run
 from harness.scenario.schema import Scenario
-from harness.targets.protocol import Purpose, Session, Target
+from harness.targets.protocol import Purpose, Session
 
 _TEMPORARY = re.compile(r"(?:/[\w.-]{1,100}){0,10}/harness-[0-9a-f]{8}(/venv)?(?![\w-])")
 
 
-class Execution:
-    def __init__(
-        self, target: Target, inspection: Context, recorder: Recorder, no_gpu_because: str, in_turns: bool = False
-    ) -> None:
-        """`in_turns` is for a target that can give its GPUs to only one container at a time."""
-        self._in_turns = in_turns
-        self._target = target
-        self._inspection = replace(inspection, no_gpu_because=no_gpu_because, unmounted=self._open_unmounted)
+def execute(run: Run, scenario: Scenario, judge: Judge, earlier: Sequence[Checked] = ()) -> Iterator[Checked]:
+    """Each result as it comes. `earlier` are rows that a check may name under `needs` too."""
+    return _Execution(run, judge, earlier).results(scenario, run.request.only)
+
+
+class _Execution:
+    def __init__(self, run: Run, judge: Judge, earlier: Sequence[Checked]) -> None:
+        self._backend, self._journal, self._judge = run.backend, run.journal, judge
+        self._done = {each.result.id: each for each in earlier}
+        self._inspection = replace(run.context, unmounted=self._open_unmounted)
         self._unmounted: Session | None = None
-        self._recorder = recorder
-        self._shared: Session | None = inspection.session if target.inspection_can_work() else None
+        self._shared: Session | None = run.context.session if run.backend.inspection_can_work() else None
         self._may_take_shared: Check | None = None
         self._ids: list[str] = []
         self._venvs: dict[str, tuple[Session, Venv]] = {}
 
-    def run(self, scenario: Scenario, only: Sequence[str]) -> None:
+    def results(self, scenario: Scenario, only: Sequence[str]) -> Iterator[Checked]:
         self._ids = [check.id for check in scenario.checks]
-        chosen_budgets = [budget for budget in scenario.budgets if not only or budget.id in only]
-        wanted = {*only, *(name for budget in chosen_budgets for name in budget.checks)}
-        checks = with_needs(scenario.checks, [c.id for c in scenario.checks if not only or c.id in wanted])
-        checks = grouping.by_container(checks) if self._in_turns else checks
+        checks = scenario.chosen(only)
+        checks = grouping.by_container(checks) if self._backend.gpus_are_exclusive else checks
         inspected = self._inspect([check for check in checks if check.purpose is Purpose.INSPECT])
-        self._may_take_shared = _heir_of_inspection(checks)
+        self._may_take_shared = _next_user_of_inspection(checks)
         users = Counter(check.venv_source for check in checks)
         for check in checks:
-            self._recorder.listener.begin(check.id)
+            self._journal.listener.begin(check.id)
             if skip := self._reason_to_skip(check):
-                self._recorder.result(check.id, check.kind, skip)
+                yield self._keep(self._judge.check(check.id, check.kind, skip))
             else:
-                outcome, seconds = inspected.get(check.id) or self._work(check)
-                outcome = budgets.within_own_budget(check, self._recorder.acceptance.applied(outcome), seconds)
-                self._recorder.result(check.id, check.kind, outcome.at_severity(check.severity), seconds, check.budget)
-                for name, part in outcome.parts.items():
-                    part = part.at_severity(check.severity)
-                    self._recorder.part(check.id, name, check.kind, part, part.work_seconds or 0)
+                yield from self._rows(check, *(inspected.get(check.id) or self._work(check)))
             users[check.venv_source] -= 1
             for finished in [name for name in self._venvs if not users[name]]:
                 self._venvs.pop(finished)[0].close()  # a venv may be 30 GB
-        for budget in chosen_budgets:
-            outcome = budgets.judge(budget, self._recorder.results, self._recorder.usable).at_severity(budget.severity)
-            self._recorder.result(budget.id, "budget", outcome, outcome.work_seconds or 0)
+        for budget in (budget for budget in scenario.budgets if not only or budget.id in only):
+            outcome = budgets.judge(budget, self._done).at_severity(budget.severity)
+            yield self._keep(self._judge.check(budget.id, "budget", outcome, outcome.work_seconds or 0))
+
+    def _rows(self, check: Check, outcome: Outcome, seconds: float) -> Iterator[Checked]:
+        judge = self._judge
+        outcome = budgets.within_own_budget(check, judge.acceptance.applied(outcome), seconds)
+        yield self._keep(judge.check(check.id, check.kind, outcome.at_severity(check.severity), seconds, check.budget))
+        for name, part in outcome.parts.items():
+            yield self._keep(judge.part(check.id, name, check.kind, part.at_severity(check.severity), self._done))
+
+    def _keep(self, checked: Checked) -> Checked:
+        self._done[checked.result.id] = checked
+        return checked
 
     def _inspect(self, checks: Sequence[Check]) -> dict[str, tuple[Outcome, float]]:
         """Before anything has run, so that no command can change what they see."""
         session = self._inspection.session
-        self._recorder.listener.begin("files")
+        self._journal.listener.begin("files")
         session.prefetch(query for check in checks for query in check.reads())
         outcomes = {check.id: _attempt(check, self._inspection) for check in checks}
         session.forget()  # what runs in it next may change the files
@@ -71,8 +76,8 @@ class Execution:
         return outcomes
 
     def _open_unmounted(self) -> Session | None:
-        if self._target.has_mounts and not self._unmounted:
-            self._unmounted = self._target.open(Purpose.UNMOUNTED)
+        if self._backend.has_mounts and not self._unmounted:
+            self._unmounted = self._backend.open(Purpose.UNMOUNTED)
         return self._unmounted
 
     def _close_unmounted(self) -> None:
@@ -81,12 +86,12 @@ class Execution:
             session.close()
 
     def _reason_to_skip(self, check: Check) -> Outcome | None:
-        results = self._recorder.results
+        results = self._done
         if unknown := [name for name in check.all_needs if name not in results]:
             return Outcome(
                 Status.SKIPPED, f"needs {unknown[0]}, which was not discovered; {did_you_mean(unknown[0], self._ids)}"
             )
-        blocking = [results[name] for name in check.all_needs if name not in self._recorder.usable]
+        blocking = [results[name].result for name in check.all_needs if not results[name].is_usable]
         if check.needs_gpu and not self._inspection.has_gpu:
             return Outcome(Status.SKIPPED, f"needs a GPU, and {self._inspection.no_gpu_because}", needs_gpu=True)
         if blocking:
@@ -104,7 +109,7 @@ class Execution:
         except HarnessError as error:
             return failed(finding_of(error, check.id)), time.monotonic() - started
         booting = time.monotonic() - started
-        context = replace(self._inspection, session=session, venv=venv, open_session=self._target.open)
+        context = replace(self._inspection, session=session, venv=venv, open_session=self._backend.open)
         outcome, seconds = _attempt(check, context)
         self._close_unmounted()
         if outcome.venv:
@@ -122,17 +127,17 @@ class Execution:
             if (spare := self._shared) and check is self._may_take_shared and _is_as_new(spare):
                 self._shared = None
                 return spare, None
-            if self._in_turns and self._shared:
+            if self._backend.gpus_are_exclusive and self._shared:
                 self._shared.close()
-            return self._target.open(check.purpose), None
+            return self._backend.open(check.purpose), None
         if self._shared is None or not self._shared.alive:
-            if self._in_turns and self._shared:
-                self._recorder.note(f"{check.id} has a new container, without what earlier commands left in theirs")
-            self._shared = self._target.open(Purpose.WORK)
+            if self._backend.gpus_are_exclusive and self._shared:
+                self._journal.note(f"{check.id} has a new container, without what earlier commands left in theirs")
+            self._shared = self._backend.open(Purpose.WORK)
         return self._shared, None
 
 
-def _heir_of_inspection(checks: Sequence[Check]) -> Check | None:
+def _next_user_of_inspection(checks: Sequence[Check]) -> Check | None:
     """The first check that wants a new container, if no other would use the shared one. That saves a boot."""
     working = [check for check in checks if check.purpose is not Purpose.INSPECT and not check.venv_source]
     return working[0] if working and all(check.wants_own_container for check in working) else None

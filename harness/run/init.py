@@ -1,26 +1,19 @@
 """Writes down what discovery would check, as a scenario to keep and to add to."""
 
-import os
-import secrets
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from dataclasses import dataclass
 
 from harness.checks.base import Check
-from harness.image import transfer
-from harness.image.engine import Engine
-from harness.image.pin import Pinned, pin
-from harness.image.progress import Watch
-from harness.model.container import Container
-from harness.model.errors import HarnessError
 from harness.model.image import ImageConfig
+from harness.model.journal import Journal, Listener
+from harness.model.request import Request
 from harness.model.secrets import Secrets
-from harness.registry.reference import is_image_id
-from harness.run.discovery.plan import Plan, discover
-from harness.run.options import Options
+from harness.run.booted import boot
+from harness.run.discovery.plan import Plan
+from harness.run.preparation import prepare
 from harness.scenario.descriptions import of_kind
 from harness.scenario.writing import Part, write
-from harness.targets.docker.target import DockerTarget
-from harness.targets.protocol import Purpose
+from harness.targets.kinds import Start
 
 # Other variables may hold secrets, and most change from one build to the next.
 _KEPT_VARIABLES = ("UV_CACHE_DIR", "UV_PROJECT_ENVIRONMENT", "VIRTUAL_ENV")
@@ -28,17 +21,14 @@ _KEPT_VARIABLES = ("UV_CACHE_DIR", "UV_PROJECT_ENVIRONMENT", "VIRTUAL_ENV")
 
 def first_scenario(reference: str, tell: Callable[[str], None]) -> str:
     """`tell` gets what the user should hear now, and not only when they read the file."""
-    engine = Engine()
-    image = _obtain(engine, reference, tell)
-    with closing(DockerTarget(engine, image, Container(), secrets.token_hex(6))) as target:
-        plan = discover(target, target.open(Purpose.INSPECT), None)
-    known = Secrets()
-    for variables in (os.environ, image.config.labels, image.config.env):
-        known.add_named(variables)
+    request, known = Request(image=reference, discover=True, gpu="off"), Secrets()
+    journal = Journal(_Pulls(reference, tell), known)
+    with boot(request, prepare(request, known).open(Start(), journal), journal) as run:
+        plan, config = run.discover(None), run.backend.config
     checks, left_out = [], set[str]()
     doubts = [f"No check below covers this, which {each.status}: {each.summary}" for each in plan.findings.values()]
     doubts += [f"This scenario proves less than it might, since {gap}" for gap in plan.gaps]
-    for part in (_config(image.config, plan, known), *_discovered(plan)):
+    for part in (*([_config(config, plan, known)] if config else []), *_discovered(plan)):
         needs = {*part.keys.get("needs", ()), part.keys.get("venv_from")}
         if known.mask_all(dict(part.keys)) == part.keys and not needs & left_out:
             checks.append(part)
@@ -52,14 +42,14 @@ def first_scenario(reference: str, tell: Callable[[str], None]) -> str:
     return write([*map(known.mask, heading), "Save it as harness.yaml, and run: harness qualify"], [Part(top)], checks)
 
 
-def _obtain(engine: Engine, reference: str, tell: Callable[[str], None]) -> Pinned:
-    if (inspected := engine.inspect_image(reference)) is None and not is_image_id(reference):
-        tell(f"pulling {reference}")
-        transfer.pull(engine, reference, Watch(Options.stall_seconds, lambda line: None, lambda line: None))
-        inspected = engine.inspect_image(reference)
-    if inspected is None:
-        raise HarnessError(f"no such image in the engine: {reference}", "list what it has with: docker images")
-    return pin(engine, reference, inspected)
+@dataclass
+class _Pulls(Listener):
+    reference: str
+    tell: Callable[[str], None]
+
+    def begin(self, doing: str) -> None:
+        if doing == "pull":
+            self.tell(f"pulling {self.reference}")
 
 
 def _config(config: ImageConfig, plan: Plan, known: Secrets) -> Part:

@@ -2,23 +2,16 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from harness.model.errors import HarnessError, InputError
 from harness.model.report import Gpu
+from harness.model.request import Selection
 from harness.model.units import count, listing, shortened
 from harness.targets.protocol import Passthrough
 
 _NAME = re.compile(r"\d{1,3}(:\d{1,3})?|(GPU|MIG)-[\w/-]{1,80}|renderD\d{1,4}", re.ASCII)
 _FORMS = "write all, a count such as 2, or devices: device=0 or 0,2 or GPU-<uuid>"
-
-
-@dataclass(frozen=True)
-class Selection:
-    """With neither, all of them."""
-
-    count: int | None = None
-    names: tuple[str, ...] = ()
 
 
 def parse(text: str) -> Selection:

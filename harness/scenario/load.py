@@ -15,7 +15,7 @@ from harness.documents.document import DocumentError, KeyPath, Value
 from harness.documents.dotenv import load_dotenv
 from harness.model import accounts
 from harness.model.errors import InputError, did_you_mean
-from harness.model.secrets import is_secret_name, storable
+from harness.model.secrets import Secrets, is_secret_name, storable
 from harness.scenario import secrets
 from harness.scenario.family import read_family
 from harness.scenario.merge import merge
@@ -37,11 +37,13 @@ class Loaded:
     files: tuple[Path, ...] = ()  # on the host: it, its parents and what they name
 
 
-def load_scenario(path: Path, overrides: Mapping[str, str], with_secrets: bool = True) -> Loaded:
-    """Without `with_secrets` the environment need not hold them, which suits work that runs nothing."""
+def load_scenario(
+    path: Path, overrides: Mapping[str, str], with_secrets: bool = True, known: Secrets | None = None
+) -> Loaded:
+    """`known` learns its secrets. Without `with_secrets` they need not be set, which suits work that runs nothing."""
     layers = read_family(path)
     document, written = merge(layers)
-    mistakes = Mistakes(document, layers[-1].folder)
+    mistakes = Mistakes(document, layers[-1].folder, known)
     found = secrets.look_up(written, overrides, mistakes, required=with_secrets)
     data = public = substitute(document, written, overrides, found.stand_ins)
     if found.values:

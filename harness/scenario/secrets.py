@@ -9,7 +9,6 @@ from typing import Annotated
 from pydantic import AfterValidator, BeforeValidator
 
 from harness.documents.document import KeyPath, Value
-from harness.model.secrets import declare_secret
 from harness.model.spec import Many, Spec, Text
 from harness.scenario.validation import Mistakes
 from harness.scenario.variables import NAME
@@ -60,8 +59,8 @@ def look_up(data: dict[str, Value], overrides: Mapping[str, str], mistakes: Mist
         source = secret.env or name
         # Empty counts as not set: that is what CI gives a fork's pull request.
         found.values[name] = value = overrides.get(name, os.environ.get(source, ""))
-        declare_secret(value)
-        declare_secret(re.escape(value))  # as it stands in a pattern
+        mistakes.secrets.declare(value)
+        mistakes.secrets.declare(re.escape(value))  # as it stands in a pattern
         if isinstance(variables, dict) and name in variables:
             mistakes.add(("vars", name), "is also in `secrets`; a secret's value does not belong in the file")
         elif not value and secret.optional:

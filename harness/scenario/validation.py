@@ -11,7 +11,7 @@ from pydantic_core import ErrorDetails
 
 from harness.documents.document import Document, KeyPath, Value
 from harness.model.errors import InputError, did_you_mean
-from harness.model.secrets import mask_declared
+from harness.model.secrets import Secrets
 
 S = TypeVar("S", bound=BaseModel)
 
@@ -30,13 +30,14 @@ _EXPECTED = {
 class Mistakes:
     """Collects all that is wrong with a file, so that one run names it all."""
 
-    def __init__(self, document: Document, folder: Path) -> None:
+    def __init__(self, document: Document, folder: Path, secrets: Secrets | None = None) -> None:
+        self.secrets = secrets or Secrets()  # a cause may quote a value
         self._document = document
         self._folder = folder
         self._found: list[tuple[KeyPath, str]] = []
 
     def add(self, path: KeyPath, cause: str) -> None:
-        self._found.append((path, mask_declared(cause)))
+        self._found.append((path, self.secrets.mask_known(cause)))
 
     def validate(self, spec: type[S], data: Value, path: KeyPath) -> S | None:
         # `owner:` with nothing after it would otherwise read as "any owner".

@@ -1,1 +1,1 @@
-"""Places where checks run, behind one small protocol."""
+"""Places where checks run. A new one is a subclass of `base.Target`, and a line in `kinds.py`."""

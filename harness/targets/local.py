@@ -11,13 +11,14 @@ from contextlib import suppress
 from typing import Any
 
 from harness.model.container import Container
-from harness.model.image import ImageConfig
+from harness.model.errors import InputError
 from harness.model.interrupts import uninterrupted
 from harness.targets import devices
 from harness.targets.answers import Vendor
+from harness.targets.base import Job, Target
 from harness.targets.channel import Channel, ChannelLost, Reply
 from harness.targets.launch import probe_command
-from harness.targets.protocol import HOST_ROOT_VARIABLE, Passthrough, Purpose, Restriction, Session, shell_words
+from harness.targets.protocol import HOST_ROOT_VARIABLE, Backend, Passthrough, Purpose, Session, shell_words
 from harness.targets.queries import Hardware, Query
 
 _BOOT_SECONDS = 60
@@ -89,11 +90,7 @@ class LocalSession(Session):
             self._channel.close()
 
 
-class LocalTarget:
-    name = "local"
-    config: ImageConfig | None = None
-    has_mounts = False
-
+class LocalBackend(Backend):
     def __init__(self, container: Container) -> None:
         self._env = container.env
         self._narrowing: dict[str, str] = {}
@@ -109,12 +106,6 @@ class LocalTarget:
     def open(self, purpose: Purpose) -> Session:
         self._sessions.append(LocalSession({**self._env, **self._narrowing}))
         return self._sessions[-1]
-
-    def open_restricted(self, restriction: Restriction) -> None:
-        return None
-
-    def history(self) -> None:
-        return None
 
     def hardware(self, inspection: Session) -> dict[str, Vendor]:
         """A job sees all of its machine's GPUs in /proc and /sys, and has only those that it was given."""
@@ -137,3 +128,15 @@ class LocalTarget:
     def close(self) -> None:
         for session in self._sessions:
             session.close()
+
+
+class LocalTarget(Target):
+    has_image = False
+
+    @classmethod
+    def validate(cls, job: Job) -> None:
+        if job.request.passthrough:
+            raise InputError("--passthrough is for an engine, and --target local has none", "drop one of them")
+
+    def connect(self) -> Backend:
+        return LocalBackend(self._job.container)

@@ -1,13 +1,14 @@
-"""What checks and runs may rely on, whichever target is behind it."""
+"""Sessions, and what opens them: all that checks may rely on, whichever target is behind it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any, Literal, Protocol, TypeVar
+from typing import Any, Literal, TypeVar
 
 from harness.model.image import ImageConfig
 from harness.model.report import Gpu
+from harness.model.request import Route
 from harness.targets.answers import Identity, Vendor
 from harness.targets.channel import Reply
 from harness.targets.queries import Query
@@ -15,7 +16,6 @@ from harness.targets.queries import Query
 T = TypeVar("T")
 
 HOST_ROOT_VARIABLE = "HARNESS_HOST_ROOT"
-Route = Literal["request", "cdi", "runtime"]  # how an engine is asked for NVIDIA GPUs
 
 
 class Purpose(Enum):
@@ -107,31 +107,41 @@ class Session(ABC):
     def close(self) -> None: ...
 
 
-class Target(Protocol):
-    name: str
-    config: ImageConfig | None
-    search_roots: tuple[str, ...]
-    has_mounts: bool
-    notes: list[str]  # where it cannot give what the scenario asks for
+class Backend(ABC):
+    """Opens sessions on the pinned image. The defaults say what one cannot do."""
 
+    config: ImageConfig | None = None
+    search_roots: tuple[str, ...] = ("/",)
+    has_mounts: bool = False
+    notes: Sequence[str] = ()  # where it cannot give what the scenario asks for
+    early_seconds: float = 0  # of the first boot, that passed before it was asked for
+    gpus_are_exclusive: bool = False  # only one session at a time can have them
+
+    @abstractmethod
     def open(self, purpose: Purpose) -> Session: ...
 
     def open_restricted(self, restriction: Restriction) -> Session | None:
-        """A WORK session under this restriction, or None where the target cannot impose it."""
+        """A WORK session under this restriction, or None where it cannot be imposed."""
+        return None
 
     def history(self) -> Sequence[str] | None:
         """The command behind each of the image's layers, oldest first. None where that is not known."""
+        return None
 
-    def hardware(self, inspection: Session) -> dict[str, Vendor]: ...
+    def hardware(self, inspection: Session) -> dict[str, Vendor]:
+        return {}
 
     def attach(self, passthrough: Passthrough) -> str:
-        """Gives these GPUs to every later session that runs code, and says by which means."""
+        """Gives GPUs that `hardware` listed to every later session that runs code, and says by which means."""
+        raise NotImplementedError
 
     def inspection_can_work(self) -> bool:
         """Whether an INSPECT session is also a WORK session, which saves a boot."""
+        return False
 
+    @abstractmethod
     def close(self) -> None:
-        """Removes all that the target created."""
+        """Removes all that it created."""
 
 
 def shell_words(argv: Sequence[str], env: Mapping[str, str | None]) -> list[str]:

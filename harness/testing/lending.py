@@ -2,67 +2,81 @@
 
 import re
 import socket
+import sys
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
 from harness.checks.pytest import messages
 from harness.checks.pytest.bridge import Bridge, refusal
-from harness.model.errors import HarnessError, InputError, internal_error
+from harness.model.assignments import assignments
+from harness.model.errors import HarnessError, explained
+from harness.model.journal import Journal, Listener
+from harness.model.request import Request
 from harness.model.secrets import Secrets
 from harness.report.text import printable
-from harness.run import booted, selection
-from harness.run.options import Options
-from harness.targets.docker.early_start import EarlyStart
+from harness.run import selection
+from harness.run.booted import Run, boot
+from harness.run.preparation import Prepared, prepare
+from harness.targets.kinds import Start
+from harness.testing.runtimes import Runtimes
 
 _OPTION = re.compile(r"(?<![\w-])--(?=(image|scenario|target|gpus?|accelerator|set|sync)(?![\w-]))")
 
 
-def lend(request: dict[str, Any], listener: socket.socket, folder: Path, early_start: EarlyStart | None) -> None:
+class _LongSteps(Listener):
+    """Only what may take minutes is worth a line among another program's output."""
+
+    def begin(self, doing: str) -> None:
+        if doing in ("build", "pull", "push"):
+            sys.stderr.write(f"harness: waiting for the {doing} of the image\n")
+
+
+def lend(options: dict[str, Any], listener: socket.socket, start: Start) -> NoReturn:
+    (secrets := Secrets()).add_typed(options["set"] or ())
+
+    def shown(text: str) -> str:
+        """The run words its advice for the options of `qualify`."""
+        return printable(_OPTION.sub("--harness-", secrets.mask(text)))
+
     try:
-        booted.hold(_options(request, folder), partial(_serve, listener, request["sync"]), early_start)
+        request, journal = _request(options), Journal(_LongSteps(), secrets)
+        prepared = prepare(request, secrets, runs_code=True)
+        with boot(request, prepared.open(start, journal), journal) as run:
+            run = run.with_gpus(prepared.scenario.accelerator)
+            if gaps := [*run.target.gaps, *run.gaps]:
+                raise HarnessError("; ".join(gaps))
+            runtimes = Runtimes(run, prepared, options["sync"])
+            facts = _facts(run, prepared, runtimes.plain.session.identity.name)
+            bridge = Bridge(listener, runtimes.plain, runtimes.synced, run.backend.config, facts, shown)
+            while True:
+                bridge.step()
     except Exception as error:
-        (secrets := Secrets()).add_typed(request["set"] or ())
-        _refuse(listener, error if isinstance(error, HarnessError) else internal_error(error), secrets)
-
-
-def _options(request: dict[str, Any], folder: Path) -> Options:
-    assignments = [text.partition("=") for text in request["set"] or ()]
-    if not all(name and equals for name, equals, _ in assignments):
-        raise InputError("--set takes NAME=VALUE")
-    return Options(
-        image=request["image"],
-        scenario=None if request["scenario"] is None else Path(request["scenario"]),
-        gpu=request["gpu"] or "auto",
-        accelerator=request["accelerator"],
-        target=request["target"] or "docker",
-        variables={name: value for name, _, value in assignments},
-        out=folder / "out",
-        gpus=selection.parse(request["gpus"] or "all"),
-    )
-
-
-def _serve(listener: socket.socket, sync: str | None, held: booted.Held) -> NoReturn:
-    if sync:
-        held.sync_named(sync)
-    facts = {"subject": held.description, "notes": held.notes, "no_gpu_because": held.no_gpu_because}
-    bridge = Bridge(
-        listener, held.runtime, partial(held.synced, sync), held.config, facts, lambda text: _shown(held.mask(text))
-    )
-    while True:
-        bridge.step()
-
-
-def _refuse(listener: socket.socket, error: HarnessError, secrets: Secrets) -> NoReturn:
-    """Every request gets the cause, since any process of the suite may be the first to ask."""
-    answer = {**refusal(error, lambda text: _shown(secrets.mask(text))), "is_lost": True}
-    while True:
+        answer = {**refusal(explained(error), shown), "is_lost": True}
+    while True:  # every request gets the cause, since any process of the suite may be the first to ask
         with listener.accept()[0] as connection, suppress(OSError):
             messages.receive(connection)
             messages.send(connection, answer)
 
 
-def _shown(text: str) -> str:
-    """The run words its advice for the options of `qualify`."""
-    return printable(_OPTION.sub("--harness-", text))
+def _request(options: dict[str, Any]) -> Request:
+    return Request(
+        image=options["image"],
+        scenario=None if options["scenario"] is None else Path(options["scenario"]),
+        gpu=options["gpu"] or "auto",
+        accelerator=options["accelerator"],
+        target=options["target"] or "docker",
+        variables=assignments(options["set"]),
+        gpus=selection.parse(options["gpus"] or "all"),
+    )
+
+
+def _facts(run: Run, prepared: Prepared, user: str) -> dict[str, Any]:
+    subject, context = run.target.subject, run.context
+    what = f"{subject.reference} ({subject.id[:19]})" if subject.id else subject.reference or "this machine"
+    how = f"as {user}, {'with' if context.has_gpu else 'without'} a GPU"
+    return {
+        "subject": f"{what}, {how}" + (f"; scenario {prepared.scenario.name}" if prepared.record.sha256 else ""),
+        "notes": list(run.journal.notes),
+        "no_gpu_because": None if context.has_gpu else context.no_gpu_because,
+    }

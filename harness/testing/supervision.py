@@ -1,14 +1,10 @@
 """When pytest is run by itself: has a container booted while tests are collected, and says what the run proved."""
 
 import atexit
-import json
 import os
 import shutil
-import subprocess
-import sys
 from collections import Counter
 from collections.abc import Generator
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +12,12 @@ import pytest
 from _pytest.junitxml import xml_key
 
 from harness.checks.pytest import messages
+from harness.model.child import Child
 from harness.model.units import count
 from harness.testing.client import Client, ContainerError
 from harness.testing.marks import notes_of
 
+_GRACE_SECONDS = 900  # to remove a large venv or a pod
 _OPTIONS = ("image", "scenario", "target", "gpu", "gpus", "accelerator", "set", "sync")
 _ONLY_LISTING = ("collectonly", "help", "markers", "showfixtures", "show_fixtures_per_test", "setupplan", "cacheshow")
 
@@ -36,18 +34,17 @@ class Supervision:
         listener, address = messages.listen()
         self.client = Client(str(address))
         # A process of its own keeps our imports and signal handlers out of the suite's, and outlives a killed
-        # pytest for long enough to clean up: it takes the end of its input as the order to do so.
-        request = {**self._request, "listener": listener.fileno(), "address": str(address), "lazy": self._is_listing}
+        # pytest for long enough to clean up.
         with listener:
-            self._holder = subprocess.Popen(
-                [sys.executable, "-P", "-m", "harness.testing.holder", json.dumps(request)],
-                cwd=config.invocation_params.dir,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
+            arguments = self._request, listener.fileno(), address.parent, self._is_listing
+            self._holder = Child(
+                "harness.testing.holder:hold",
+                *arguments,
+                grace=_GRACE_SECONDS,
                 pass_fds=[listener.fileno()],
-                start_new_session=True,
+                cwd=config.invocation_params.dir,
             )
-        config.add_cleanup(self._release)
+        config.add_cleanup(self._holder.ask_to_stop)
         atexit.register(self._wait_for_removal, os.getpid())  # last of all, so that it overlaps pytest's own ending
 
     @pytest.hookimpl(wrapper=True)
@@ -79,7 +76,7 @@ class Supervision:
         if (cause := self._gave_up or self._doubt) and (junit := session.config.stash.get(xml_key, None)):
             junit.pytest_internalerror(f"harness: {cause}")  # type: ignore[arg-type]
             junit.pytest_sessionfinish()  # again: with no failed test in it, the file would read as green
-        self._release()
+        self._holder.ask_to_stop()
 
     def _judge(self) -> tuple[str | None, pytest.ExitCode]:
         """A run that pytest would call green, and that proved nothing."""
@@ -115,13 +112,7 @@ class Supervision:
         if self._doubt:
             terminal.write_line(f"harness: not a pass: {self._doubt}", red=True, bold=True)
 
-    def _release(self) -> None:
-        if (stdin := self._holder.stdin) and not stdin.closed:
-            with suppress(BrokenPipeError), stdin:
-                stdin.write(b"\n")  # closing is not enough while a test's fork still has the pipe
-
     def _wait_for_removal(self, owner: int) -> None:
         if os.getpid() == owner:  # and not a test's fork
-            self._release()
-            self._holder.wait()
+            self._holder.stop()
             shutil.rmtree(Path(self.client.address).parent, ignore_errors=True)

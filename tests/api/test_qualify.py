@@ -25,7 +25,7 @@ def test_no_module_hides_a_public_name():
 def test_report_comes_back_in_any_thread_and_nothing_else_is_touched(harness, monkeypatch, capfd):
     monkeypatch.chdir(harness.folder)
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", "summary.md")
-    endless = f"- {{kind: command, run: 'echo {'a' * 60}${{END}}', stdout: '(a+)+$', timeout: 3s}}"
+    endless = f"- {{kind: command, run: 'echo {'a' * 60}${{END}}', stdout: '^(a|aa)+$', timeout: 3s}}"
     scenario, seen = harness.scenario(endless), []
     handlers = {number: signal.getsignal(number) for number in signal.Signals}
 
@@ -48,7 +48,7 @@ def test_report_comes_back_in_any_thread_and_nothing_else_is_touched(harness, mo
         ({"gpu": "maybe"}, "gpu: Input should be"),
         ({"scenario": "none.yaml"}, "cannot be read"),
         ({"stall_timeout": -1}, "stall_timeout: Input should be greater than 0"),
-        ({"variables": {"A": "\udcff"}}, "not valid UTF-8"),
+        ({"variables": {"A": "\udcff"}}, "needs a scenario"),
     ],
 )
 def test_bad_input_raises(arguments, message):

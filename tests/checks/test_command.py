@@ -53,7 +53,7 @@ def test_failure_shows_what_the_command_said_and_keeps_a_log(run):
 
 
 def test_pattern_that_the_output_makes_run_for_ever_is_given_up(harness):
-    run = harness.local(f"- {{id: slow, kind: command, run: echo {'a' * 60}b, stdout: '(a+)+$', timeout: 2s}}")
+    run = harness.local(f"- {{id: slow, kind: command, run: echo {'a' * 60}b, stdout: '^(a|aa)+$', timeout: 2s}}")
     assert "the patterns took over 2s" in run.expect(2)["slow"]["summary"]
 
 

@@ -175,4 +175,4 @@ def test_the_break_that_ends_a_yaml_block_is_not_sought(harness):
 
 
 def test_a_pattern_is_not_its_own_text_where_it_is_clearly_one():
-    assert not patterns.search_unwanted(r"\d{9}", r"grep -E '\d{9}'")
+    assert not patterns.search_unwanted(r"\d{9}", r"grep -E '\d{9}'", 60)

@@ -57,7 +57,7 @@ def nightly_takes(file):
         report = open_report(file)
     except InputError:
         return False
-    return resume.stands(report, SimpleNamespace(scenario_record=report.scenario), REFERENCE)
+    return resume.is_reusable(report, SimpleNamespace(scenario_record=report.scenario), REFERENCE)
 
 
 @pytest.mark.parametrize("change", CHANGES)
@@ -69,9 +69,9 @@ def test_report_that_says_qualified_is_judged_alike(tmp_path, change):
 
 
 @pytest.mark.parametrize("digest", [None, "sha256:1"], ids=["none", "malformed"])
-def test_report_with_an_id_but_no_digest_is_no_evidence(tmp_path, digest):
+def test_report_with_an_id_but_no_digest_vouches_for_an_image_but_cannot_ship_it(tmp_path, digest):
     file = Desk(tmp_path).report(IMAGE, subject=dict.fromkeys(("digest", "manifest_digest", "config_digest"), digest))
-    assert (promote_takes(file), preflight_takes(file)) == (False, False)
+    assert (promote_takes(file), preflight_takes(file)) == (False, True)
 
 
 @pytest.mark.parametrize(

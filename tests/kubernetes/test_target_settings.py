@@ -8,10 +8,11 @@ import pytest
 
 from harness.cluster import connection, credentials, objects
 from harness.model.errors import HarnessError, InputError
+from harness.model.request import Request
+from harness.model.secrets import Secrets
 from harness.run import selection
-from harness.run.options import Options
 from harness.run.pod_settings import pod_settings
-from harness.run.request import scenario_for
+from harness.run.preparation import prepare
 from tests.support.cluster_settings import kubeconfig
 from tests.support.registry import free_port
 from tests.support.sharing import ROOT
@@ -82,7 +83,7 @@ def test_mistake_in_the_settings_is_named_with_its_place(harness, text, said):
 )
 def test_request_that_cannot_work_is_refused(options, said):
     with pytest.raises(InputError, match=said):
-        scenario_for(Options(discover=True, **options))
+        prepare(Request(discover=True, **options), Secrets())
 
 
 def contexts(harness, server, **user):

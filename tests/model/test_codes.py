@@ -29,7 +29,7 @@ def test_no_check_makes_a_finding_without_a_code_and_a_subject():
         for path, node in NODES
         if isinstance(node, ast.Call)
         and getattr(node.func, "id", "") == "Finding"
-        and not {"preflight", "fleet"} & set(path.relative_to(ROOT).parts)
+        and not {"preflight", "doctor"} & set(path.relative_to(ROOT).parts)
     ]
     assert len(calls) > 50
     assert [

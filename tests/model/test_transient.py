@@ -49,7 +49,7 @@ def test_every_pull_judges_an_error_alike(message):
     answers = {
         "the engine's answer": is_transient(from_the_engine(500, message)),
         "the engine's stream": is_transient(docker.errors.DockerException(message)),
-        "a pod": bool(reasons.passing_trouble(pod, "pull")),
+        "a pod": bool(reasons.transient_error(pod, "pull")),
         "a prewarm": judge(pod).is_transient,
     }
     assert answers == dict.fromkeys(answers, message in TRANSIENT)

@@ -4,7 +4,6 @@ import re
 
 import pytest
 
-from harness.model import secrets
 from harness.model.errors import InputError
 from harness.scenario.load import load_scenario
 
@@ -18,8 +17,6 @@ TEXT = """
 
 @pytest.fixture
 def load(harness, monkeypatch):
-    for name in ("values", "short"):  # a declared secret would else be masked in later tests
-        monkeypatch.setattr(secrets._Declared, name, ())
     monkeypatch.setenv("WORD", "open ${sesame}")
     monkeypatch.delenv("ELSEWHERE", raising=False)
     return lambda text=TEXT, with_secrets=True, **set: load_scenario(harness.write("s.yaml", text), set, with_secrets)

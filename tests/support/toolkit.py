@@ -75,9 +75,9 @@ def _install_toolkit(serves, info, gives_nodes, refusal, record):
 if __name__ == "__main__":
     sys.path.pop(0)  # this folder's modules are not top-level ones
     from harness.cli.main import main
-    from harness.targets.docker.early_start import EarlyStart
+    from harness.targets.docker import early_start
 
-    EarlyStart.where_it_fits = lambda *_: None  # it speaks to the engine past the stand-in
+    early_start.where_it_fits = lambda *_: None  # it speaks to the engine past the stand-in
 
     if "AMDGPU" in os.environ:
         _install_amdgpu(os.environ["AMDGPU"])

@@ -15,10 +15,10 @@ from harness.image.pin import pin
 from harness.model.container import Container
 from harness.model.errors import HarnessError
 from harness.model.kubernetes import PodSettings
-from harness.targets.docker.target import DockerTarget
+from harness.targets.docker.backend import DockerBackend
 from harness.targets.kubernetes import image as pod_image
-from harness.targets.kubernetes.target import GpuWish, KubernetesTarget
-from harness.targets.local import LocalTarget
+from harness.targets.kubernetes.backend import GpuWish, KubernetesBackend
+from harness.targets.local import LocalBackend
 from harness.targets.protocol import Purpose
 from harness.targets.queries import Access, Account, Entries, Import, Read, Run, Scratch, Tree, Which, Write
 from tests.support.cluster import cluster  # noqa: F401
@@ -28,14 +28,14 @@ CONTAINER = Container.model_validate({"env": {"GREETING": "it's $(here)"}})
 
 @contextmanager
 def local(request):
-    yield LocalTarget(CONTAINER), list
+    yield LocalBackend(CONTAINER), list
 
 
 @contextmanager
 def docker(request):
     images, engine, run_id = request.getfixturevalue("images"), Engine(), secrets.token_hex(6)
     pinned = pin(engine, images.working, engine.inspect_image(images.working))
-    yield DockerTarget(engine, pinned, CONTAINER, run_id), lambda: images.leftovers(run_id)
+    yield DockerBackend(engine, pinned, CONTAINER, run_id), lambda: images.leftovers(run_id)
 
 
 @contextmanager
@@ -47,7 +47,7 @@ def kubernetes(request):
             connection = connect("test")
         offer = nodes.survey(connection, settings)
         pinned, wish = pod_image.pin(reference, offer.architectures), GpuWish(0, is_firm=False)
-        target = KubernetesTarget(
+        target = KubernetesBackend(
             connection, pinned, CONTAINER, settings, offer, wish, secrets.token_hex(6), mock.Mock()
         )
         yield target, namespace.pods

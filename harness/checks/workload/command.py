@@ -66,8 +66,7 @@ class CommandCheck(CodeCheck):
         runtime = self.runtime(context)
         ended = setup.run(context.session, self.steps, self.argv, runtime.variables, self.limit)
         ran, last = ended.ran, ended.step or self
-        with patterns.within(self.limit):
-            problems = list(self._judge_step(ended.step, ran) if ended.step else self._judge(ran))
+        problems = list(self._judge_step(ended.step, ran) if ended.step else self._judge(ran))
         if problems:
             ran.blame_the_runner("the command")
         summary = f"{self._shown}: {ran.ending}"
@@ -142,8 +141,8 @@ class CommandCheck(CodeCheck):
                 else "fix what its output names; the rerun command shows it again",
             )
         else:
-            yield from _mismatches("stdout", self.stdout, self.not_stdout, ran.stdout)
-            yield from _mismatches("stderr", self.stderr, self.not_stderr, ran.stderr)
+            yield from _mismatches("stdout", self.stdout, self.not_stdout, ran.stdout, self.limit)
+            yield from _mismatches("stderr", self.stderr, self.not_stderr, ran.stderr, self.limit)
 
 
 Runnable = TypeVar("Runnable", CommandCheck, SetupStep)
@@ -159,13 +158,15 @@ def _exit_code(ran: Ran) -> int | None:
     return ran.status if ran.status is None or ran.status >= 0 else 128 - ran.status
 
 
-def _mismatches(name: str, wanted: tuple[str, ...], unwanted: tuple[str, ...], output: Output) -> Iterator[Finding]:
+def _mismatches(
+    name: str, wanted: tuple[str, ...], unwanted: tuple[str, ...], output: Output, timeout: float
+) -> Iterator[Finding]:
     # Across a gap, a pattern could match what was never printed together.
     pieces = [output.head, output.tail] if output.dropped else [output.head + output.tail]
     texts = [piece.decode("utf-8", "replace") for piece in pieces]
     for pattern, is_wanted in [*((each, True) for each in wanted), *((each, False) for each in unwanted)]:
         search = patterns.search if is_wanted else patterns.search_unwanted
-        found = next(filter(None, (search(pattern, text) for text in texts)), None)
+        found = next(filter(None, (search(pattern, text, timeout) for text in texts)), None)
         if not found and output.dropped:
             raise HarnessError(
                 f"could not tell: {name} was {format_size(output.size)}, and /{pattern}/ is not in the kept ends",

@@ -98,8 +98,7 @@ class ConfigCheck(Check):
         if config.ports is None and (self.ports or self.not_ports):
             return Outcome(Status.SKIPPED, "this target does not tell the image's ports")
         shown = {key.removeprefix("not_") for key in self._given} - {"env", "labels"}
-        with patterns.within(self.limit):
-            problems = list(self._judge(config, lambda table, name: context.session.ask(Account(table, name))))
+        problems = list(self._judge(config, lambda table, name: context.session.ask(Account(table, name))))
         return judged(
             problems,
             f"{', '.join(self._given)} as expected",
@@ -117,7 +116,7 @@ class ConfigCheck(Check):
             yield _problem("the workdir", self.workdir, config.workdir, f"WORKDIR {self.workdir}")
         for word, wanted, actual in (("ENV", self.env, config.env), ("LABEL", self.labels, config.labels)):
             for name, value in wanted.items():
-                yield from _judge_value(word, name, value, actual)
+                yield from _judge_value(word, name, value, actual, self.limit)
         for word, words, has in (
             ("ENTRYPOINT", self.entrypoint, config.entrypoint),
             ("CMD", self.cmd, config.cmd),
@@ -146,15 +145,21 @@ def is_negative(wanted: str | Patterns | None) -> bool:
     return wanted is None or (isinstance(wanted, Patterns) and not wanted.matches)
 
 
-def _judge_value(word: str, name: str, wanted: str | Patterns | None, actual: Mapping[str, str]) -> Iterator[Finding]:
+def _judge_value(
+    word: str, name: str, wanted: str | Patterns | None, actual: Mapping[str, str], timeout: float
+) -> Iterator[Finding]:
     value = actual.get(name)
     if wanted is None:
         for key in (key for key in actual if name_matches(key, name)):
             yield _problem(f"{word} {key}", "not set", _shown(key, actual[key]), None)
     elif isinstance(wanted, Patterns):
-        broken = [(name, f"/{each}/") for each in wanted.matches if value is None or not patterns.search(each, value)]
+        broken = [
+            (name, f"/{each}/") for each in wanted.matches if value is None or not patterns.search(each, value, timeout)
+        ]
         for key in (key for key in actual if name_matches(key, name)):
-            broken += [(key, f"no /{p}/") for p in wanted.not_matches if patterns.search_unwanted(p, actual[key])]
+            broken += [
+                (key, f"no /{p}/") for p in wanted.not_matches if patterns.search_unwanted(p, actual[key], timeout)
+            ]
         for key, expected in broken:
             found = _shown(key, actual.get(key))
             yield _problem(f"{word} {key}", expected, found, f"{word} {key}=, with a value that fits")

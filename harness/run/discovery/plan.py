@@ -19,7 +19,7 @@ from harness.run.discovery.projects import plan_project
 from harness.run.discovery.workloads import Workload
 from harness.scenario.order import Cycle, with_needs
 from harness.targets.answers import FoundProject, FoundSite, Surveyed
-from harness.targets.protocol import Purpose, Session, Target
+from harness.targets.protocol import Backend, Purpose, Session
 from harness.targets.queries import Access, Entries, Survey, Which
 
 _SURVEY_SECONDS = 900
@@ -56,16 +56,16 @@ class Plan:
         )
 
 
-def discover(target: Target, session: Session, accelerator: Accelerator | None) -> Plan:
+def discover(backend: Backend, session: Session, accelerator: Accelerator | None) -> Plan:
     """`accelerator` is the user's word, which outranks what the image shows."""
     cache_dir = session.identity.env.get("UV_CACHE_DIR")
     if session.identity.python is None:
         plan = _without_python(session)
-        plan.checks += tuple(deployment.of_the_image(target.config, session.identity, None))
+        plan.checks += tuple(deployment.of_the_image(backend.config, session.identity, None))
         return plan
     known_caches = (posixpath.normpath(cache_dir),) if cache_dir else ()
-    survey = session.ask(Survey(target.search_roots, known_caches, timeout=_SURVEY_SECONDS))
-    return _Planner(target, session, survey, has_cache=bool(cache_dir or survey.caches)).plan(accelerator)
+    survey = session.ask(Survey(backend.search_roots, known_caches, timeout=_SURVEY_SECONDS))
+    return _Planner(backend, session, survey, has_cache=bool(cache_dir or survey.caches)).plan(accelerator)
 
 
 def _without_python(session: Session) -> Plan:
@@ -104,8 +104,8 @@ def _id_safe(text: str) -> str:
 
 
 class _Planner:
-    def __init__(self, target: Target, session: Session, survey: Surveyed, has_cache: bool) -> None:
-        self._target = target
+    def __init__(self, backend: Backend, session: Session, survey: Surveyed, has_cache: bool) -> None:
+        self._backend = backend
         self._session = session
         self._survey = survey
         self._has_cache = has_cache
@@ -167,7 +167,7 @@ class _Planner:
 
     def _add_gpu_checks(self, given: Accelerator | None) -> None:
         # Only an image's variables and files tell what it is for; on the local target they are the host's.
-        config = self._target.config
+        config = self._backend.config
         self._plan.accelerator = given or workloads.accelerator_of(self._workloads, config.env if config else {})
         has_cuda_files = config is not None and any(self._session.ask(Access(path)) for path in _CUDA_FILES)
         judged = self._workloads or [Workload("", {}, frozenset())]
@@ -179,7 +179,7 @@ class _Planner:
 
     def _add_deployment_checks(self, projects: Sequence[FoundProject]) -> None:
         """They come after the question of what there is to prove, since they prove nothing of a job."""
-        config, identity = self._target.config, self._session.identity
+        config, identity = self._backend.config, self._session.identity
         general = deployment.of_the_image(config, identity, self._plan.accelerator)
         for check in (*deployment.of_the_jobs(config, identity, self._workloads, self._plan.checks), *general):
             self._add(check, check.id)
@@ -187,7 +187,7 @@ class _Planner:
             self._add_finding("path", problem, Status.WARNED)
 
     def _add_project(self, path: str, suffix: str) -> None:
-        planned = plan_project(self._target, self._session, path, self._survey.caches, self._environments)
+        planned = plan_project(self._backend, self._session, path, self._survey.caches, self._environments)
         self._add(planned.lock, f"lock{suffix}")
         for sync in planned.syncs:
             selected = "+".join((*filter(None, [sync.check.package]), *sync.check.extras, *sync.check.groups))

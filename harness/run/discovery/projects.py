@@ -20,7 +20,7 @@ from harness.run.discovery import selections
 from harness.run.discovery.environments import Environment
 from harness.run.discovery.selections import Option, Selections, Warmth
 from harness.targets.answers import FoundCache
-from harness.targets.protocol import Purpose, Session, Target
+from harness.targets.protocol import Backend, Purpose, Session
 from harness.targets.queries import DEFAULT_TIMEOUT, Access
 
 _MOST_MEMBERS = 20
@@ -42,7 +42,7 @@ class ProjectPlan:
 
 
 def plan_project(
-    target: Target, session: Session, path: str, caches: Sequence[FoundCache], environments: Sequence[Environment]
+    backend: Backend, session: Session, path: str, caches: Sequence[FoundCache], environments: Sequence[Environment]
 ) -> ProjectPlan:
     env = session.identity.env
     try:
@@ -70,7 +70,7 @@ def plan_project(
     sync = UvSyncCheck(project=path, leave_out=local, default_groups=not has_default_groups, warn_wasted=_WASTE)
     plans = [
         _plan_syncs(
-            target,
+            backend,
             session,
             lock.rooted_at(member),
             sync.model_copy(update={"package": member.name, "default_groups": False}),
@@ -78,7 +78,7 @@ def plan_project(
             venv,
         )
         for member in members[:_MOST_MEMBERS]
-    ] or [_plan_syncs(target, session, lock, sync, caches, venv)]
+    ] or [_plan_syncs(backend, session, lock, sync, caches, venv)]
     syncs, notes, warnings = zip(*plans, strict=True)
     return ProjectPlan(
         lock_check, [each for own in syncs for each in own], "; ".join(dict.fromkeys(notes)), warnings[0]
@@ -112,14 +112,14 @@ def _members_shipped_alone(lock: Lock, held: Sequence[Package], venv: Environmen
 
 
 def _plan_syncs(
-    target: Target,
+    backend: Backend,
     session: Session,
     lock: Lock,
     sync: UvSyncCheck,
     caches: Sequence[FoundCache],
     venv: Environment | None,
 ) -> tuple[list[Sync], str, dict[str, Finding]]:
-    path, chosen = str(sync.project), _choose(target, lock, sync)
+    path, chosen = str(sync.project), _choose(backend, lock, sync)
     if venv and _is_empty(chosen, caches, session):
         lenient = selections.selecting(sync, chosen.chosen[0]).model_copy(update={"severity": "warning"})
         note = f"the cache has nothing of {path}, which is only a warning beside the venv {venv.prefix}"
@@ -133,8 +133,8 @@ def _plan_syncs(
     return syncs, note, dict(_no_gpu_option(path, chosen))
 
 
-def _choose(target: Target, lock: Lock, sync: UvSyncCheck) -> Selections:
-    with closing(target.open(Purpose.SYNC)) as scratch:
+def _choose(backend: Backend, lock: Lock, sync: UvSyncCheck) -> Selections:
+    with closing(backend.open(Purpose.SYNC)) as scratch:
 
         def ask(options: Sequence[Option]) -> Warmth | None:
             with suppress(ImageFault):

@@ -24,7 +24,6 @@ _GPU_FRAMEWORKS: dict[Framework, tuple[str, ...]] = {
     "jax": ("jax", r"jax-(cuda|rocm)\d*-plugin"),
     "onnxruntime": (r"onnxruntime-(gpu|rocm|migraphx)",),
 }
-_ROCM_BASE = frozenset({"ROCM_PATH", "ROCM_HOME", "ROCM_VERSION"})
 
 
 @dataclass(frozen=True)
@@ -47,11 +46,7 @@ class Workload:
 
 
 def accelerator_of(workloads: Sequence[Workload], env: Mapping[str, str]) -> Accelerator | None:
-    """PyPI's default wheels are for CUDA, so on a ROCm base they are a fault and not the image's purpose."""
-    if _ROCM_BASE & set(env) and "CUDA_VERSION" not in env:
-        return "rocm"
-    packages = (name for workload in workloads for name in workload.packages)
-    return accelerator.by_packages(packages) or accelerator.by_variables(env)
+    return accelerator.of_image(env, (name for workload in workloads for name in workload.packages))
 
 
 def of_the_code(workload: Workload) -> Iterator[Check]:

@@ -14,13 +14,14 @@ import docker.errors
 from harness.image.engine import ENGINE_FAULTS, Engine, explained, reason, retrying
 from harness.model.errors import HarnessError, ImageFault, OutOfMemory
 from harness.model.interrupts import uninterrupted
+from harness.model.labels import RUN_LABEL
 from harness.probe.output import Output as KeptOutput
 from harness.targets.answers import Output, Ran
 from harness.targets.docker import podman, reaper
 from harness.targets.docker.early_start import EarlyStart
 from harness.targets.docker.settings import Settings
 from harness.targets.docker.stream import Stream
-from harness.targets.launch import RUN_LABEL, probe_command
+from harness.targets.launch import probe_command
 
 _NOT_A_PROGRAM = re.compile(r'exec: "[^"]*": ([^\n]*?)(: unknown)?$|executable file .* not found', re.MULTILINE)
 _NO_SUCH_ACCOUNT = re.compile(r"unable to find (user|group) [^:]*")
@@ -42,6 +43,7 @@ class Containers:
         self._removals: dict[str, Future[None] | None] = {}
         self._reaper = reaper.Reaper(run_id)
         self._early_start = early_start
+        self.early_seconds = 0.0
         self._root_probes: dict[str, Stream] = {}  # that the early start has already started
 
     def create(self, settings: Settings, argv: Sequence[str], user: str | None = None) -> str:
@@ -73,7 +75,7 @@ class Containers:
 
         early_start, self._early_start = self._early_start, None
         if early_start and (booted := early_start.take(settings.request(argv, user))):
-            self._removals[booted.name] = None
+            self._removals[booted.name], self.early_seconds = None, booted.seconds
             if booted.as_root:
                 self._root_probes[booted.name] = Stream(booted.as_root)
             return booted.name, Stream(booted.attached)

@@ -33,35 +33,21 @@ class Booted:
     name: str
     request: dict[str, Any]
     attached: socket.socket
+    seconds: float  # that the boot took
     as_root: socket.socket | None = None  # a second probe, for file facts
 
 
 class EarlyStart:
-    def __init__(self, socket_path: str, image: str) -> None:
-        self.run_id = os.urandom(6).hex()
-        self.began = time.monotonic()
-        self.seconds = 0.0  # that the boot took, once the run has taken the container
+    def __init__(self, run_id: str, socket_path: str, image: str) -> None:
+        self.run_id = run_id
         self._engine = _Engine(socket_path)
         self._name = f"harness-{self.run_id}-0"
         self._info: dict[str, Any] | None = None
         self._booted: Booted | None = None
         self._is_ours = False  # to remove
-        self._took = 0.0
         self._reaper = Reaper(self.run_id)
         self._thread = threading.Thread(target=self._try, args=(image,), daemon=True)
         self._thread.start()
-
-    @classmethod
-    def where_it_fits(cls, image: str, scenario: Path) -> "EarlyStart | None":
-        """Never where the scenario might confine the container, or the user might mean another engine."""
-        host = os.environ.get("DOCKER_HOST") or "unix:///var/run/docker.sock"
-        config = Path(os.environ.get("DOCKER_CONFIG") or os.path.expanduser("~/.docker"), "config.json")
-        has_context = os.environ.get("DOCKER_CONTEXT") or _may_say(config, [b"currentContext"])
-        if not host.startswith("unix:///") or (has_context and not os.environ.get("DOCKER_HOST")):
-            return None
-        if _may_say(scenario, [b"container", b"extend"]):
-            return None
-        return cls(host.removeprefix("unix://"), image)
 
     def engine_info(self) -> dict[str, Any] | None:
         self._thread.join()
@@ -72,7 +58,7 @@ class EarlyStart:
         if self._booted is None or self._booted.request != request:
             self.close()
             return None
-        booted, self._booted, self._is_ours, self.seconds = self._booted, None, False, self._took
+        booted, self._booted, self._is_ours = self._booted, None, False
         return booted
 
     def close(self) -> None:
@@ -109,11 +95,23 @@ class EarlyStart:
         except BaseException:
             attached.close()
             raise
-        self._booted, self._took = Booted(self._name, request, attached), time.monotonic() - began
+        self._booted = Booted(self._name, request, attached, time.monotonic() - began)
         if user.partition(":")[0] not in ("", "0", "root"):
             streams = dict.fromkeys(("AttachStdin", "AttachStdout", "AttachStderr"), True)
             created = engine.call("POST", f"/containers/{self._name}/exec", {"Cmd": argv, "User": "0", **streams})
             self._booted.as_root = engine.hijack(f"/exec/{created['Id']}/start", {"Detach": False, "Tty": False})
+
+
+def where_it_fits(run_id: str, image: str, scenario: Path) -> EarlyStart | None:
+    """Never where the scenario might confine the container, or the user might mean another engine."""
+    host = os.environ.get("DOCKER_HOST") or "unix:///var/run/docker.sock"
+    config = Path(os.environ.get("DOCKER_CONFIG") or os.path.expanduser("~/.docker"), "config.json")
+    has_context = os.environ.get("DOCKER_CONTEXT") or _may_say(config, [b"currentContext"])
+    if not host.startswith("unix:///") or (has_context and not os.environ.get("DOCKER_HOST")):
+        return None
+    if _may_say(scenario, [b"container", b"extend"]):
+        return None
+    return EarlyStart(run_id, host.removeprefix("unix://"), image)
 
 
 def _may_say(path: Path, words: Sequence[bytes]) -> bool:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from harness.model.errors import HarnessError, ImageFault
-from harness.targets.protocol import Passthrough, Route
+from harness.model.request import Route
+from harness.targets.protocol import Passthrough
 
 VISIBLE_DEVICES = "NVIDIA_VISIBLE_DEVICES"
 _CDI_KIND = "nvidia.com/gpu"

@@ -15,6 +15,7 @@ from typing import Any
 
 import zstandard
 
+from harness.model.chunks import ChunkReader
 from harness.model.errors import HarnessError
 from harness.probe.filesystem import Filesystem
 from harness.registry.manifest import Descriptor
@@ -37,21 +38,6 @@ _DAMAGE = (
 )
 
 
-class _Reader(io.RawIOBase):
-    def __init__(self, chunks: Iterator[bytes]) -> None:
-        self._chunks = chunks
-        self._rest = memoryview(b"")
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        self._rest = self._rest or memoryview(next(self._chunks, b""))
-        taken, self._rest = self._rest[: len(buffer)], self._rest[len(buffer) :]
-        buffer[: len(taken)] = taken
-        return len(taken)
-
-
 class LayerFilesystem(ArchiveFilesystem):
     """Nothing is unpacked by name: the contents of all files go into one nameless temporary file."""
 
@@ -71,7 +57,7 @@ class LayerFilesystem(ArchiveFilesystem):
                 self.add(chunks, layer.digest)
 
     def add(self, chunks: Iterator[bytes], name: str) -> None:
-        raw = io.BufferedReader(_Reader(chunks), 1 << 20)
+        raw = io.BufferedReader(ChunkReader(chunks), 1 << 20)
         plain: Any = raw
         if (magic := raw.peek(4)[:4]).startswith(b"\x1f\x8b"):
             plain = gzip.GzipFile(fileobj=raw)

@@ -11,6 +11,7 @@ from collections.abc import Set
 from harness.cluster import objects
 from harness.cluster.connection import Cluster, ClusterError, Object
 from harness.cluster.watching import watch
+from harness.model.labels import RUN_LABEL
 
 
 class PodStates:
@@ -19,7 +20,7 @@ class PodStates:
         self.gone: set[str] = set()
         self.blind: ClusterError | None = None  # why the watch is down, once its retries are spent
         self._cluster = cluster
-        self._selector = objects.selector({objects.RUN_LABEL: run_id})
+        self._selector = objects.selector({RUN_LABEL: run_id})
         self._changed = threading.Condition()
         self._closed = False
         self._watcher = threading.Thread(target=self._follow, daemon=True)

@@ -75,7 +75,7 @@ def disruption(pod: Object) -> Disrupted | None:
     return None
 
 
-def passing_trouble(pod: Object, name: str) -> str | None:
+def transient_error(pod: Object, name: str) -> str | None:
     """What the kubelet says of a start that failed for a transient reason, and that it will try again."""
     waiting = state_of(pod, name, "waiting") or {}
     is_trouble = waiting.get("reason") in (*_NO_PULL, *_NO_CONTAINER)

@@ -42,7 +42,7 @@ class Startup:
             )
             if is_there:
                 return pod
-            if not (trouble := reasons.passing_trouble(pod, container)):
+            if not (trouble := reasons.transient_error(pod, container)):
                 troubled = now
             if not trouble or now - troubled > _TROUBLE_SECONDS:
                 reasons.raise_if_it_cannot_start(pod, container)

@@ -95,5 +95,5 @@ def test_a_job_waits_for_disk_and_one_that_is_killed_or_edited_is_an_error(harne
     harness.finish(process).expect(2)
     assert [job["reason"] for job in jobs(harness).values()] == [
         "the job's process ended early, with SIGKILL",
-        f"{harness.folder}/edited.yaml was changed during the night",
+        f"{harness.folder}/edited.yaml was changed during the nightly run",
     ]

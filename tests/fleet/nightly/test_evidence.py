@@ -7,6 +7,7 @@ from contextlib import closing
 import pytest
 
 from harness.history.store import History
+from harness.model.secrets import Secrets
 from harness.nightly import verdict
 from harness.nightly.folder import NightFolder
 from harness.nightly.load import load_plan
@@ -27,7 +28,9 @@ def promoting(harness):
         loaded, out = load_plan(write_plan(harness, plan), {}), harness.folder / OUT
         with closing(NightFolder(out, print)) as folder:
             history = History(harness.folder / "history.db")
-            tracker = Tracker(loaded, folder, history, NightTerminal(loaded, out), Signing(loaded, None), None)
+            tracker = Tracker(
+                loaded, folder, history, NightTerminal(loaded, out), Signing(loaded, None), Secrets(), None
+            )
             tracker.finish(loaded.jobs[0], report)
             promote_what_passed(loaded, tracker, True, strict)
             tracker.state = "finished"

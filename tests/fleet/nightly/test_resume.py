@@ -45,7 +45,7 @@ def loaded(harness):
 )
 def test_only_a_recent_unfinished_night_goes_on_by_itself(loaded, last, by_itself, when_asked):
     for is_asked_for, cause in ((False, by_itself), (True, when_asked)):
-        found = resume.obstacle(night_of(loaded, **last), loaded, is_asked_for)
+        found = resume.why_not_resumable(night_of(loaded, **last), loaded, is_asked_for)
         assert cause in found if cause else found is None
 
 
@@ -62,7 +62,7 @@ def test_only_a_recent_unfinished_night_goes_on_by_itself(loaded, last, by_itsel
 )
 def test_a_change_to_what_is_qualified_begins_a_new_night(harness, loaded, plan, smoke, options, goes_on):
     changed = load_plan(write_plan(harness, plan, smoke=smoke), *options)
-    assert (resume.obstacle(night_of(loaded), changed, True) is None) is goes_on
+    assert (resume.why_not_resumable(night_of(loaded), changed, True) is None) is goes_on
 
 
 @pytest.mark.parametrize(
@@ -80,7 +80,7 @@ def test_a_change_to_what_is_qualified_begins_a_new_night(harness, loaded, plan,
 def test_only_a_whole_verdict_on_the_pinned_image_stands(loaded, change, stands):
     job = loaded.jobs[0]
     report = past_report(**{"scenario": job.scenario_record, "steps": [{"name": "boot", "seconds": 1}], **change})
-    assert resume.stands(report, job, "trainer:nightly") is stands
+    assert resume.is_reusable(report, job, "trainer:nightly") is stands
 
 
 def test_the_folder_keeps_the_last_nights_and_all_that_is_not_its_own(harness):
@@ -89,7 +89,7 @@ def test_the_folder_keeps_the_last_nights_and_all_that_is_not_its_own(harness):
     for day in (1, 2, 3):
         folder.write(night_of(id=f"2026010{day}-000000-abcd"), {})
         folder.emptied("a/b/c")
-        folder.put_away(folder.last_night(), keep=2)
+        folder.archive(folder.last_night(), keep=2)
     assert sorted(path.name[:8] for path in (folder.path / "earlier").iterdir()) == ["20260102", "20260103", "notes"]
     assert (folder.path / "earlier/20260103-000000-abcd/jobs/a/b/c").is_dir()
     assert folder.last_night() is None

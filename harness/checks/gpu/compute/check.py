@@ -84,6 +84,10 @@ class GpuCheck(CodeCheck):
     frameworks: Many[Framework] = ()
     collective: bool = False
 
+    @property
+    def fewest_gpus(self) -> int:
+        return max(self.count, 2 if self.collective else 1)
+
     def run(self, context: Context) -> Outcome:
         if not context.has_gpu or context.accelerator == "none":
             return Outcome(Status.SKIPPED, "needs a GPU, and none is attached", needs_gpu=True)

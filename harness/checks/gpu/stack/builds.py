@@ -40,9 +40,13 @@ def is_a_gpu_build(name: str) -> bool:
     return bool(row and row.framework and row.build in ("cuda", "rocm")) or bool(re.search(r"-(gpu|cuda|rocm)$", name))
 
 
+def by_names(names: Iterable[str]) -> list[Package]:
+    return [_package(name, "", "") for name in sorted(names)]
+
+
 def rivals(names: Iterable[str], others: Iterable[str]) -> bool:
     """Whether two sets of packages hold different builds of one framework."""
-    ours, theirs = ([_package(name, "", "") for name in each] for each in (names, others))
+    ours, theirs = by_names(names), by_names(others)
     return any(
         a.framework and a.framework == b.framework and (a.build, a.cuda) != (b.build, b.cuda)
         for a in ours

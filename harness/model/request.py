@@ -1,20 +1,27 @@
-"""What the user asked of a run."""
+"""What the user asked of a run. Below the command line, options have no other form."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 from harness.model.kubernetes import PodSettings
-from harness.model.report import Accelerator, Report
-from harness.run.selection import Selection
-from harness.targets.protocol import Route
+from harness.model.report import Accelerator
 
 GpuMode = Literal["require", "auto", "off"]
+Route = Literal["request", "cdi", "runtime"]  # how an engine is asked for NVIDIA GPUs
 
 
 @dataclass(frozen=True)
-class Options:
+class Selection:
+    """Which GPUs to take. With neither field, all of them."""
+
+    count: int | None = None
+    names: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Request:
     image: str | None = None
     scenario: Path | None = None
     discover: bool = False  # with no scenario, even where ./harness.yaml exists
@@ -28,7 +35,7 @@ class Options:
     stall_seconds: float = 900
     gpus: Selection = field(default_factory=Selection)
     passthrough: Route | None = None
-    sign: Callable[[Report], str | None] | None = None  # gives the envelope, or None if the run pinned no image
+    sign_key: str | None = None  # a file, or env://NAME
     pod: PodSettings = field(default_factory=PodSettings.model_construct)
+    pod_file: Path | None = None  # where `pod` came from, which no report may replace
     plain_http: Sequence[str] = ()  # registries that a run on a cluster may read without TLS
-    also_read: Sequence[Path] = ()  # the files behind `sign` and `pod`, which no report may replace

@@ -1,0 +1,291 @@
+"""Runs the pinned image in pods of a cluster, for each purpose, on one node and with that node's GPUs."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+from harness.cluster import nodes
+from harness.cluster.admission import NotAdmitted
+from harness.cluster.connection import Cluster, ClusterError
+from harness.model.container import Container, Mount
+from harness.model.errors import HarnessError, ImageFault
+from harness.model.kubernetes import PodSettings
+from harness.model.report import Gpu, Subject
+from harness.targets.answers import Vendor
+from harness.targets.kubernetes import accounts, differences, sessions
+from harness.targets.kubernetes.gpus import gpus_given
+from harness.targets.kubernetes.image import PodImage
+from harness.targets.kubernetes.launcher import Launcher
+from harness.targets.kubernetes.pod_template import PodTemplate
+from harness.targets.kubernetes.pods import Pods
+from harness.targets.kubernetes.probes import Probe
+from harness.targets.kubernetes.queries import Place, Settle
+from harness.targets.kubernetes.reasons import Disrupted, NotAProgram
+from harness.targets.kubernetes.registry_view import RegistryView
+from harness.targets.kubernetes.sessions import LayerSession, PodSession
+from harness.targets.kubernetes.startup import Observer
+from harness.targets.kubernetes.turns import Turns
+from harness.targets.protocol import Backend, Passthrough, Purpose, Restriction, Session
+
+
+class Record(Observer, Protocol):
+    """Hears what the report must say, as it becomes known."""
+
+    def gap(self, gap: str) -> None: ...
+    def pinned(self, subject: Subject) -> None: ...
+    def placed(self, node: str) -> None: ...
+    def given(self, gpus: tuple[Gpu, ...], driver: str | None) -> None: ...
+
+
+@dataclass(frozen=True)
+class GpuWish:
+    count: int  # 0 where no check could use one
+    is_firm: bool  # ask the scheduler even where the nodes cannot be listed
+
+
+class KubernetesBackend(Backend):
+    def __init__(
+        self,
+        cluster: Cluster,
+        image: PodImage,
+        container: Container,
+        settings: PodSettings,
+        offer: nodes.Offer,
+        wish: GpuWish,
+        run_id: str,
+        record: Record,
+    ) -> None:
+        found = differences.compare(container, settings)
+        if container.entrypoint == "keep" and not image.config:
+            raise HarnessError("`entrypoint: keep` needs the image's config", "let this machine read its registry")
+        self.config = image.config
+        self.has_mounts = bool(found.container.mounts)
+        self.notes = found.notes
+        self._cluster = cluster
+        self._offer = offer
+        self._wish = wish
+        self._record = record
+        self._copied = tuple(found.copied)
+        self._shortfall = f"a pod cannot have {', '.join(found.unmet)}" if found.unmet else None
+        self._pods = Pods(cluster, settings, run_id, record)
+        self._launcher = Launcher(self._pods, image)
+        hosts = tuple(host for some in offer.gpu_hosts.values() for host in some) if wish.count else ()
+        user = accounts.numbers(container, settings)
+        self._plain = PodTemplate(image, found.container, settings, user or (None, None), preferred_hosts=hosts)
+        self._user_is_known = user is not None
+        self._replaced_user: str | None = None
+        self._root: Probe | None = None
+        self._layers = RegistryView(image, record.note)
+        self._turns: Turns | None = None
+        self._no_probe: HarnessError | None = None
+        self._sized: Session | None = None  # the one without GPUs whose pod has the settings' requests
+        self._probes: list[Probe] = []
+        if self._shortfall:
+            record.gap(self._shortfall)
+
+    def open(self, purpose: Purpose) -> Session:
+        if self._no_probe:
+            return LayerSession(self._cluster, self._plain, self._layers, self._no_probe)
+        try:
+            if purpose is Purpose.INSPECT and not self._probes:
+                return self._inspect()
+            return self._unmounted() if purpose is Purpose.UNMOUNTED else self._open(purpose)
+        except (Disrupted, NotAdmitted, ClusterError) as error:
+            self._pods.disruption = self._pods.disruption or error  # the next check must not wait for the same
+            raise
+        except NotAProgram as error:
+            raise HarnessError("the container died as it started", None, str(error)) from None
+
+    def _inspect(self) -> Session:
+        if (probes := self._first()) and not self._user_is_known:
+            # Kubernetes takes a user only by number, and the numbers are in the image.
+            self._plain = replace(self._plain, user=accounts.looked_up(self._plain.container, probes[1] or probes[0]))
+            for probe in filter(None, probes):
+                probe.close()
+            self._pods.remove(probes[0].pod)
+            probes = self._first()
+        if not probes:
+            fix = "qualify it on the docker target, which runs commands without one; or install Python in the image"
+            self._no_probe = HarnessError("could not tell: no Python 3.8 or later starts in the pod", fix)
+            self._record.note("no Python starts in the pod, so only the image's config and files can be checked")
+            return self.open(Purpose.INSPECT)
+        probe, self._root = probes
+        self._probes += filter(None, probes)
+        if probe.identity.uid and (why := self._launcher.why_no_root):
+            self._record.note(f"files are read as {probe.identity.name}, with no container as root: {why}")
+        if meant := accounts.replaced(self._plain.container, self.config, probe):
+            self._record.note(f"the pods run as uid {probe.identity.uid}, so no check shows how {meant} fares")
+            self._replaced_user = f"the pods run as uid {probe.identity.uid}, in place of {meant}"
+        session = self._session(_changed(self._plain, entrypoint="ignore"), probe, lambda: self._end(probe))
+        session.is_like_roots = True
+        if not self.inspection_can_work():  # it only reads, which a read-only root does not hinder
+            session.shortfall = self._shortfall
+        return session
+
+    def _unmounted(self) -> Session:
+        template = replace(_changed(self._plain, entrypoint="ignore", mounts=()), is_small=True)
+        self._pods.settle()
+        if not (probes := self._launcher.first(template)):
+            raise HarnessError("could not tell what the scenario's mounts hide: no Python starts without them")
+        probe, root = probes
+        self._probes += filter(None, probes)
+
+        def end() -> None:
+            for each in filter(None, (probe, root)):
+                each.close()
+            self._pods.remove(probe.pod)
+
+        session = PodSession(self._cluster, template, probe, root, self._layers, end)
+        session.is_like_roots = True
+        return session
+
+    def _first(self) -> tuple[Probe, Probe | None] | None:
+        launcher = self._launcher
+        try:
+            return launcher.first(replace(self._plain, is_small=True))
+        finally:
+            self._plain = replace(self._plain, image=launcher.image, node=launcher.last_node)
+            self._record.pinned(launcher.image.subject)
+            if launcher.last_node:
+                self._record.placed(launcher.last_node)
+
+    def _open(self, purpose: Purpose) -> Session:
+        changes = {Purpose.SYNC: {"network": "none"}, Purpose.INSPECT: {"entrypoint": "ignore"}}.get(purpose, {})
+        turns = self._turns
+        if turns and not turns.are_lent and purpose is not Purpose.INSPECT:
+            probe = turns.take()
+            return self._session(_changed(turns.template, **changes), probe, lambda: turns.give_back(probe))
+        session = self._without_gpus(_changed(self._plain, **changes))
+        if turns and purpose is not Purpose.INSPECT:
+            session.shortfall = session.shortfall or "the run's GPUs were in another of its containers"
+        return session
+
+    def _without_gpus(self, template: PodTemplate) -> PodSession:
+        self._pods.settle()  # the last venv leaves the disk, and its pod the quota, before the next is made
+        is_small = bool(self._turns or (self._sized and self._sized.alive))
+        probe = self._launcher.start(replace(template, is_small=is_small))
+        session = self._session(template, probe, lambda: self._end(probe))
+        self._sized = self._sized if is_small else session
+        return session
+
+    def _session(self, template: PodTemplate, probe: Probe, end: Callable[[], None]) -> PodSession:
+        self._probes.append(probe)
+        try:
+            is_isolated = self._prepare(template, probe)
+        except HarnessError:
+            end()
+            raise
+        session = PodSession(self._cluster, template, probe, self._root, self._layers, end)
+        imposed = differences.imposed(template.container, template.settings)
+        session.shortfall, session.stricter_since = self._shortfall or imposed, self._replaced_user or imposed
+        if self._replaced_user or template.user[0] is not None:
+            session.user_set_by = "the pod's security context"
+        session.excuses += [sessions.NO_NEW_PRIVILEGES] if is_isolated else []
+        return session
+
+    def _prepare(self, template: PodTemplate, probe: Probe) -> bool:
+        """Whether the network was taken away."""
+        spec = template.container
+        if self._copied:
+            probe.ask(Place(self._copied))
+        limits = tuple((name, limit.soft, limit.hard) for name, limit in spec.ulimits.items())
+        settled = probe.ask(Settle(tuple(template.env.items()), limits, spec.network == "none"))
+        probe.identity = settled.identity
+        for name, why in settled.refused.items():
+            self._record.note(f"a pod cannot have the ulimit {name} that the scenario asks for: {why}")
+        if why_not := settled.still_connected:
+            self._record.note(f"only a sync loses the network in these pods, and other checks keep it: {why_not}")
+        if template.entrypoint:
+            probe.restart_behind(template.entrypoint)
+        return spec.network == "none" and not why_not
+
+    def _end(self, probe: Probe) -> None:
+        probe.close()
+        if not (self._root and self._root.pod == probe.pod and self._root.alive and not self._launcher.via_root):
+            self._pods.remove(probe.pod)
+
+    def open_restricted(self, restriction: Restriction) -> Session | None:
+        if self._no_probe or self._launcher.via_root:
+            return None
+        own = self._plain.container
+        taken = {mount.target for mount in own.mounts}
+        mounts = (*own.mounts, *(Mount(target=path, volume=True) for path in restriction.writable if path not in taken))
+        read_only = restriction.read_only or own.read_only
+        template = _changed(self._plain, read_only=read_only, mounts=mounts, entrypoint="ignore")
+        if restriction.user:
+            uid, _, gid = restriction.user.partition(":")
+            template = replace(template, user=(int(uid), int(gid) if gid else None))
+        try:
+            session = self._without_gpus(template)
+        except NotAProgram as error:
+            fix = "let any uid read and run the interpreter: chmod -R a+rX, outside a private home"
+            raise ImageFault(
+                "Python does not start under the restriction",
+                "a Python for any uid",
+                fix,
+                str(error),
+                code="python.broken",
+                subject="python3",
+            ) from None
+        except ClusterError as error:
+            if error.status not in (400, 403, 422):
+                raise
+            self._record.note(error.message)
+            return None
+        session.excuses += [sessions.NO_DRIVER] if self._turns else []
+        return session
+
+    def history(self) -> Sequence[str] | None:
+        return self._launcher.image.history
+
+    def hardware(self, inspection: Session) -> dict[str, Vendor]:
+        """What a pod could ask for. Which GPUs it gets is known only once it has them."""
+        settings, offer = self._plain.settings, self._offer
+        if not self._wish.count or self._no_probe:
+            return {}
+        if not offer.is_known and not self._wish.is_firm and not settings.autoscaled:
+            fix = "say what you want with --gpu require or --gpu off, or let the account list nodes"
+            raise HarnessError("cannot tell whether the cluster has GPUs: this account may not list nodes", fix)
+        may_come = not offer.is_known or (settings.autoscaled and not offer.gpu_hosts)
+        return {
+            accelerator: Vendor(gpus=(Gpu(name=resource),) * self._wish.count, driver=None, on_bus=0, has_nodes=True)
+            for accelerator, resource in nodes.gpu_resources(settings).items()
+            if may_come or accelerator in offer.gpu_hosts
+        }
+
+    def attach(self, passthrough: Passthrough) -> str:
+        resource, inspected_on = nodes.gpu_resources(self._plain.settings)[passthrough.accelerator], self._plain.node
+        self._record.given((), None)
+        # Any node may give the GPUs: to wait for this one would be to queue beside idle ones. It has the image, though.
+        host = nodes.labels_of(self._cluster, inspected_on or "").get(nodes.HOSTNAME, inspected_on or "")
+        asked = replace(self._plain, gpus=(resource, len(passthrough.gpus)), node=None, preferred_hosts=(host[:63],))
+        self._turns, self.gpus_are_exclusive = Turns(self._launcher, asked), True
+        try:
+            self._probes.append(probe := self._turns.peek())
+        except NotAProgram as error:
+            raise HarnessError("the container died as it started with GPUs", None, str(error)) from None
+        self._plain = replace(self._plain, node=(node := self._turns.template.node or ""))
+        self._record.placed(node)
+        if node != inspected_on:
+            self._record.note(f"the image's files were read on {inspected_on}; all that runs, runs on {node}")
+        labels = nodes.labels_of(self._cluster, node)
+        self._record.given(*gpus_given(probe, passthrough.accelerator, len(passthrough.gpus), node, labels))
+        return resource
+
+    def inspection_can_work(self) -> bool:
+        resources = self._plain.settings.resources
+        imposed = differences.imposed(self._plain.container, self._plain.settings)
+        return not (self._turns or self._plain.entrypoint or resources.requests or resources.limits or imposed)
+
+    def close(self) -> None:
+        for probe in self._probes:
+            probe.close()
+        self._layers.close()
+        try:
+            self._pods.close()
+        finally:
+            self._cluster.close()
+
+
+def _changed(template: PodTemplate, **changes: object) -> PodTemplate:
+    return replace(template, container=template.container.model_copy(update=changes))
