@@ -130,6 +130,11 @@ class _AsWritten(_Described):
             keys |= {to_camel(key): value for key, value in keys.items()}
         return described
 
+    def function_wrap_schema(self, schema: core_schema.WrapValidatorFunctionSchema) -> JsonSchemaValue:
+        """A list may be one item there too."""
+        full = self.generate_inner(schema["schema"])
+        return {"anyOf": [full, {"type": _SCALAR}]} if full.get("type") == "array" else full
+
     def function_before_schema(self, schema: core_schema.BeforeValidatorFunctionSchema) -> JsonSchemaValue:
         """Each of these reads a short form: one item for a list, NAME=value for a mapping, a word for the rest."""
         full = self.generate_inner(schema["schema"])

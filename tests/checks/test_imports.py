@@ -103,7 +103,7 @@ def test_auto_with_nothing_installed_is_not_a_pass(harness, images):
 
 def test_hang_as_the_interpreter_ends_is_a_warning(harness):
     run = load(harness, {"worker": "import threading, time; threading.Thread(target=time.sleep, args=[600]).start()"})
-    assert (run.expect(0).statuses["load"], "hangs as it exits" in run["load"]["summary"]) == ("warned", True)
+    assert (run.expect(3).statuses["load"], "hangs as it exits" in run["load"]["summary"]) == ("warned", True)
 
 
 def test_auto_imports_first_what_a_distribution_is_known_to_need(harness):

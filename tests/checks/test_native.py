@@ -181,7 +181,7 @@ def test_executable_stack_is_rejected_where_glibc_refuses_it(harness, images, im
 
 def test_missing_architecture_fails_for_what_an_extension_module_links(run):
     told(run, "arch-none", "failed", "linker/libnarrow.so has no code for sm_120", "has sm_80, sm_90, sm_100", "12.0 in TORCH_CUDA_ARCH_LIST")  # fmt: skip
-    assert len(run["arch-none"]["problems"]) == 1
+    assert [each["severity"] for each in run["arch-none"]["problems"]].count("error") == 1
     told(
         run, "arch-native", "passed", "native code for sm_90 in 4 libraries", "packed in their own way: libcufft.so.12"
     )

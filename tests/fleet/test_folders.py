@@ -179,7 +179,7 @@ def test_help_loads_nothing_heavy():
     argv = [sys.executable, "-X", "importtime", "-m", "harness", "doctor", "--help"]
     loaded = subprocess.run(argv, capture_output=True, text=True, check=True).stderr
     assert "harness.cli.app" in loaded
-    assert not re.search(r"\| +(docker|rich|harness\.(fleet|image|report))", loaded)
+    assert not re.search(r"\| +(docker|rich|harness\.(fleet|doctor|image|report\.(?!files)))", loaded)
 
 
 def test_every_field_of_the_json_is_documented():

@@ -25,7 +25,7 @@ def test_it_picks_the_extra_that_the_cache_was_warmed_for_and_says_so(harness, i
                 mkdir -p $d && touch $d/uv.lock $d/pyproject.toml; done
     """
     run = harness.qualify(images.derive(decoys)).expect(0)
-    static = dict.fromkeys(["lock", "sync", "imports", "elf", "gpu-stack", "gpu-arch"], "passed")
+    static = dict.fromkeys(["lock", "sync", "packages", "imports", "elf", "gpu-stack", "gpu-arch"], "passed")
     assert of_the_job(run) == {**static, "gpu": "skipped"}
     assert f"syncing {PROJECT} with --extra cuda; not warmed, so not checked: rocm" in run.stdout
     assert "accelerator cuda" in run.stdout
@@ -87,6 +87,7 @@ def test_empty_cache_beside_a_working_venv_is_only_a_warning(harness, images):
     assert of_the_job(run) == {
         "lock": "passed",
         "sync": "warned",
+        "packages-venv": "passed",
         "imports-venv": "passed",
         "elf-venv": "passed",
         "gpu-stack-venv": "passed",
@@ -116,7 +117,8 @@ def test_packages_installed_by_pip_get_their_imports_checked(harness, images, pa
     run = harness.qualify(image).expect(code)
     assert [module["name"] for module in run["imports-usr"]["facts"]["modules"]] == [package]
     status = "failed" if code else "passed"
-    assert of_the_job(run) == {"imports-usr": status, "elf-usr": status}, "a CPU image gets no GPU check"
+    expected = {"packages-usr": "passed", "imports-usr": status, "elf-usr": status}
+    assert of_the_job(run) == expected, "a CPU image gets no GPU check"
 
 
 def test_image_with_no_project_and_no_third_party_package_is_incomplete(harness, images):
@@ -141,7 +143,7 @@ def installed(images, *wheels, more="", files=None):
     return images.build(lines, {**{f"root/wheels/{name}": content for name, content in wheels}, **(files or {})})
 
 
-def test_what_is_only_suspicious_or_optional_is_a_warning(harness, images):
+def test_what_is_suspicious_warns_and_what_is_optional_is_named(harness, images):
     torch = wheel("torch", {"torch/__init__.py": ""}, "2.9.1+cu128")
     parts = {
         "nixl_cu12/__init__.py": "from . import _bindings",
@@ -151,9 +153,9 @@ def test_what_is_only_suspicious_or_optional_is_a_warning(harness, images):
     }
     run = harness.qualify(installed(images, torch, wheel("nixl-cu12", parts), more="ENV ROCM_PATH=/opt/rocm")).expect(0)
     warned = [name for name, status in run.statuses.items() if status == "warned"]
-    assert warned == ["imports-usr", "gpu-stack-usr", "shm"]
+    assert warned == ["gpu-stack-usr"]
     assert "is built for CUDA, but the image is for ROCm" in run.says("gpu-stack-usr")
-    assert "nixl_ep_cu12" in run.says("imports-usr")
+    assert "not checked: nixl_ep_cu12" in run.says("imports-usr")
 
 
 def test_what_is_certain_fails_although_every_import_passes(harness, images):
@@ -218,7 +220,7 @@ def test_workspace_beside_its_working_venv_is_sound(harness, images):
         f"{COPY_CACHE}\nCOPY --from=builder --chown=sky:sky {PROJECT} {PROJECT}\nRUN touch {PROJECT}/lib/pyproject.toml"
     )
     run = harness.qualify(images.warmed(project_with("fastmath", "helper", more=more), WARM, final, files)).expect(0)
-    assert [run.statuses[name] for name in ("lock", "sync", "imports-venv")] == ["warned", "passed", "passed"]
+    assert [run.statuses[name] for name in ("lock", "sync", "imports-venv")] == ["passed"] * 3
 
 
 def test_packages_that_were_found_but_not_checked_are_named(harness, images):

@@ -50,11 +50,19 @@ class DockerTarget:
     def open(self, purpose: Purpose) -> Session:
         if purpose is Purpose.INSPECT:
             return self._boot(_changed(self._without_gpus(), entrypoint="ignore"))
-        if purpose is Purpose.UNMOUNTED:  # Podman mounts /tmp and /run on a read-only root
-            return self._boot(_changed(self._without_gpus(), entrypoint="ignore", mounts=(), read_only=False))
+        if purpose is Purpose.UNMOUNTED:
+            return self._unmounted()
         self._containers.settle()  # the last venv leaves the disk before the next is made
         settings = self._with_gpus or self._without_gpus()
         return self._boot(_changed(settings, network="none") if purpose is Purpose.SYNC else settings)
+
+    def _unmounted(self) -> Session:
+        # Podman mounts /tmp and /run on a read-only root.
+        settings = _changed(self._without_gpus(), entrypoint="ignore", mounts=(), read_only=False)
+        if isinstance(self._python, tuple):
+            with suppress(NotAProgram, ChannelLost):  # Python itself may come from a mount
+                return ProbeSession(self._containers, settings, *self._python)
+        return ArchiveSession(self._containers, settings, self._why_no_probe())
 
     def open_restricted(self, restriction: Restriction) -> Session | None:
         if self._engine.is_podman:  # it would supply the account and the /tmp whose lack is to be tried

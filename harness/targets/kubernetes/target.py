@@ -1,6 +1,7 @@
 """Runs the pinned image in pods of a cluster, for each purpose, on one node and with that node's GPUs."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -127,8 +128,9 @@ class KubernetesTarget:
     def _unmounted(self) -> Session:
         blueprint = replace(_changed(self._plain, entrypoint="ignore", mounts=()), is_small=True)
         self._pods.settle()
-        if not (probes := self._launcher.first(blueprint)):
-            raise HarnessError("could not tell what the scenario's mounts hide: no Python starts without them")
+        if not (probes := copy(self._launcher).first(blueprint)):  # a copy, since it may settle on another Python
+            why = HarnessError("could not tell what the scenario's mounts hide: no Python starts without them")
+            return LayerSession(self._cluster, blueprint, self._layers, why)
         probe, root = probes
         self._probes += filter(None, probes)
 
