@@ -5,6 +5,7 @@ import re
 import pytest
 
 from harness.model.errors import InputError
+from harness.model.secrets import Secrets
 from harness.scenario.load import load_scenario
 
 TEXT = """
@@ -19,7 +20,9 @@ TEXT = """
 def load(harness, monkeypatch):
     monkeypatch.setenv("WORD", "open ${sesame}")
     monkeypatch.delenv("ELSEWHERE", raising=False)
-    return lambda text=TEXT, with_secrets=True, **set: load_scenario(harness.write("s.yaml", text), set, with_secrets)
+    return lambda text=TEXT, with_secrets=True, known=None, **set: load_scenario(
+        harness.write("s.yaml", text), set, with_secrets, known
+    )
 
 
 def test_value_comes_from_the_environment_or_from_set(load, monkeypatch):
@@ -93,6 +96,6 @@ def test_unset_secret_leaves_a_list_of_variables_too_and_no_claim_goes_with_it(l
 
 def test_secret_in_a_pattern_finds_itself_and_is_still_masked(load):
     text = TEXT.replace("kind: file, path: /a", 'kind: command, run: "${WORD}", not_stdout: ["^${WORD}"]')
-    (check,) = load(text, WORD="wJalr+XUtn(FEMI").scenario.checks
+    (check,) = load(text, known=(known := Secrets()), WORD="wJalr+XUtn(FEMI").scenario.checks
     assert re.search(check.not_stdout[0], check.argv[-1])
-    assert secrets.mask_declared(check.not_stdout[0]) == "^***"
+    assert known.mask_known(check.not_stdout[0]) == "^***"
