@@ -19,8 +19,8 @@ def runner(runner):
 
 @pytest.mark.parametrize("release", ["current", "0.8.22"])
 @pytest.mark.parametrize(("mode", "code"), [("hardlink", 0), ("symlink", 0), ("copy", 1)])
-def test_linked_environment_is_told_from_a_copied_one(runner, shared_folder, release, mode, code):
-    runner.use(uv_binary(shared_folder, release))
+def test_linked_environment_is_told_from_a_copied_one(runner, release, mode, code):
+    runner.use(uv_binary(release))
     runner.install(mode=mode)
     before = runner.snapshot()
     run = runner.doctor(ARGUMENTS).expect(code)

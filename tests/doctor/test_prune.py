@@ -13,9 +13,9 @@ STEPS = ["uv cache prune", "uv cache prune --ci", "uv cache clean"]
 
 
 @pytest.fixture
-def runner(runner, request, shared_folder):
+def runner(runner, request):
     """With a warm cache that no environment links to."""
-    runner.use(uv_binary(shared_folder, getattr(request, "param", "current")))
+    runner.use(uv_binary(getattr(request, "param", "current")))
     runner.disk()
     runner.install("big plain fromsource")
     runner.sh(f"rm -r {VENV}")
