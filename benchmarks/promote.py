@@ -75,8 +75,8 @@ def main(folder: Path) -> None:
         (folder / name).mkdir()
     desk, layer = Desk(folder), write_layer(path := folder / "layer.tar")
     with (
-        running_registry(folder, folder / "staging", auth=None) as staging,
-        running_registry(folder, folder / "production") as production,
+        running_registry(folder / "staging", auth=None) as staging,
+        running_registry(folder / "production") as production,
     ):
         (folder / "config.json").write_text(production.docker_config())
         image, target = push(Repo(staging.address), path, layer), Repo(production.address)

@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.support.cli import Harness
 from tests.support.cluster import stop as stop_cluster
-from tests.support.images import Images, connect, remove_images
+from tests.support.images import Images, claim_kept_images, connect, remove_images, remove_untagged_images
 from tests.support.registry import running_registry
 
 settings.register_profile(
@@ -22,8 +22,19 @@ if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
 
 # Set before the workers start, so that they share their images and the first process can remove them.
 SESSION = os.environ.setdefault("HARNESS_TEST_SESSION", uuid.uuid4().hex[:8])
+if "HARNESS_TEST_OWNER" not in os.environ:
+    keeps = os.environ.get("HARNESS_TEST_KEEP_IMAGES") == "1"
+    os.environ["HARNESS_TEST_OWNER"] = (keeps and claim_kept_images()) or SESSION
+OWNER = os.environ["HARNESS_TEST_OWNER"]
 # Started first, so that no worker is left alone with one of them at the end.
-SLOWEST = ("test_reference_image", "test_discovery", "test_broken_images", "test_against_the_tool", "test_kit")
+SLOWEST = (
+    "test_gallery",
+    "test_reference_image",
+    "test_discovery",
+    "test_broken_images",
+    "test_against_the_tool",
+    "test_kit",
+)
 
 
 def pytest_collection_modifyitems(items):
@@ -39,6 +50,8 @@ def pytest_sessionfinish(session):
     stop_cluster(session.config._tmp_path_factory.getbasetemp())
     if client := connect():
         remove_images(client, SESSION)
+        if OWNER != SESSION:
+            remove_untagged_images(client, OWNER)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -78,7 +91,7 @@ def engine_socket(engine):
 
 @pytest.fixture(scope="session")
 def images(engine, shared_folder):
-    return Images(engine, SESSION, shared_folder)
+    return Images(engine, SESSION, OWNER, shared_folder)
 
 
 @pytest.fixture
@@ -93,6 +106,6 @@ def module_harness(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def registry(engine, shared_folder, tmp_path_factory):
-    with running_registry(shared_folder, tmp_path_factory.mktemp("registry")) as running:
+def registry(engine, tmp_path_factory):
+    with running_registry(tmp_path_factory.mktemp("registry")) as running:
         yield running

@@ -7,6 +7,7 @@ import subprocess
 import pytest
 import yaml
 
+from tests.support.downloads import conda_environment
 from tests.support.sharing import ROOT
 
 EXAMPLE = (ROOT / "examples/gpu-images.yml").read_text()
@@ -17,11 +18,7 @@ OURS = re.compile(r"your-org/gpu-image-harness@[0-9a-f]{40}$", re.MULTILINE)
 @pytest.fixture(scope="module")
 def actionlint(tmp_path_factory):
     folder = tmp_path_factory.mktemp("actionlint")
-    if not (program := shutil.which("actionlint")):
-        micromamba = shutil.which("micromamba") or pytest.skip("actionlint comes from conda-forge, with micromamba")
-        create = [micromamba, "create", "-qy", "-p", folder / "env", "--override-channels", "-c", "conda-forge"]
-        subprocess.run([*create, "actionlint"], check=True, timeout=600)
-        program = folder / "env/bin/actionlint"
+    program = shutil.which("actionlint") or conda_environment("actionlint") / "bin/actionlint"
     # In a repository, it holds a workflow to the inputs and outputs of the actions there.
     for name in (".git", ".github/workflows"):
         (folder / name).mkdir(parents=True)

@@ -73,8 +73,8 @@ def aligned(*bundles):
 
 
 @pytest.fixture(scope="module")
-def bitsandbytes(shared_folder):
-    return unpacked_wheel(shared_folder, BITSANDBYTES, "manylinux_2_24_x86_64") / "bitsandbytes"
+def bitsandbytes():
+    return unpacked_wheel(BITSANDBYTES, "manylinux_2_24_x86_64") / "bitsandbytes"
 
 
 @pytest.mark.parametrize(
@@ -98,9 +98,9 @@ def test_real_libraries_of_both_vendors_hold_what_is_known_of_them(
     assert (code.entries, code.undecoded) == (entries, ())
 
 
-def test_it_agrees_with_cuobjdump_on_real_wheels(bitsandbytes, shared_folder):
-    cuobjdump = next(unpacked_wheel(shared_folder, "nvidia-cuda-cuobjdump==13.2.51").rglob("bin/cuobjdump"))
-    curand = unpacked_wheel(shared_folder, "nvidia-curand-cu12==10.3.10.19", "manylinux_2_27_x86_64")
+def test_it_agrees_with_cuobjdump_on_real_wheels(bitsandbytes):
+    cuobjdump = next(unpacked_wheel("nvidia-cuda-cuobjdump==13.2.51").rglob("bin/cuobjdump"))
+    curand = unpacked_wheel("nvidia-curand-cu12==10.3.10.19", "manylinux_2_27_x86_64")
     # This cuobjdump calls the build for CUDA 12.1 an invalid ELF file.
     libraries = [
         *sorted(set(bitsandbytes.glob("*_cuda*.so")) - set(bitsandbytes.glob("*121.so"))),

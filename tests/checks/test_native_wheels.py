@@ -24,8 +24,8 @@ def venv(tmp_path):
     return tmp_path / "venv"
 
 
-def test_wheel_with_a_build_for_each_toolkit_is_not_rejected_and_each_build_is_read(harness, venv, shared_folder):
-    site = unpacked_wheel(shared_folder, BITSANDBYTES, "manylinux_2_24_x86_64")
+def test_wheel_with_a_build_for_each_toolkit_is_not_rejected_and_each_build_is_read(harness, venv):
+    site = unpacked_wheel(BITSANDBYTES, "manylinux_2_24_x86_64")
     keys = f"python: {venv}, env: {{PYTHONPATH: {site}}}"
     run = harness.local(f"""
         - {{id: elf, kind: elf, {keys}}}

@@ -20,8 +20,8 @@ LOOKUPS = {
 
 
 @pytest.fixture(scope="module")
-def run(shared_folder, tmp_path_factory):
-    folder, uv = tmp_path_factory.mktemp("symlinked"), uv_binary(shared_folder)
+def run(tmp_path_factory):
+    folder, uv = tmp_path_factory.mktemp("symlinked"), uv_binary()
     back = library("libback.so")
     source = "extern int libback_call(void); int front(void) { return libback_call(); }"
     front = compile_c(source, "-Wl,-rpath,$ORIGIN/../back", libraries={"libback.so": back})

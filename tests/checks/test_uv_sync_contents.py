@@ -80,9 +80,9 @@ def lay_out_as_managed(folder):
 
 
 @pytest.fixture(scope="module", params=[CURRENT, OLD])
-def run(request, shared_folder, tmp_path_factory):
+def run(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("contents")
-    uv, other = (uv_binary(shared_folder, release) for release in sorted([CURRENT, OLD], key=request.param.__ne__))
+    uv, other = (uv_binary(release) for release in sorted([CURRENT, OLD], key=request.param.__ne__))
     with workshop(folder) as shop:
         stock(shop)
         shop.uv(uv, "app", "locking", "lock")

@@ -152,7 +152,7 @@ def test_repeat_reports_median_and_spread_and_removes_its_venvs(run, host):
 
 
 @pytest.fixture(scope="module")
-def mounted(tmp_path_factory, images, shared_folder):
+def mounted(tmp_path_factory, images):
     """The kernel's overlayfs, as under overlay2, and its kin. Gives the run, and what each filesystem gained."""
     folder = tmp_path_factory.mktemp("mounted")
     copy_cache(images, lower := folder / "lower")
@@ -160,8 +160,8 @@ def mounted(tmp_path_factory, images, shared_folder):
         points = {
             "kernel": stack.enter_context(filesystems.overlay(folder / "kernel", lower)),
             "metacopy": stack.enter_context(filesystems.overlay(folder / "metacopy", lower, "metacopy=on")),
-            "fuse": stack.enter_context(filesystems.fuse_overlay(folder / "fuse", lower, shared_folder)),
-            "xfs": stack.enter_context(filesystems.xfs(folder / "xfs", shared_folder)),
+            "fuse": stack.enter_context(filesystems.fuse_overlay(folder / "fuse", lower)),
+            "xfs": stack.enter_context(filesystems.xfs(folder / "xfs")),
         }
         subprocess.run(["cp", "-a", f"{lower}/.", points["xfs"]], check=True)
         used = shutil.disk_usage(points["xfs"]).used

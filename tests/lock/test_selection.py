@@ -60,8 +60,8 @@ MEMBER = '[project]\nname = "{}"\nversion = "1"\nrequires-python = ">=3.11"\ndep
 
 
 @pytest.fixture(scope="module", params=[CURRENT, OLD])
-def locked(request, shared_folder, tmp_path_factory):
-    uv = uv_binary(shared_folder, request.param)
+def locked(request, tmp_path_factory):
+    uv = uv_binary(request.param)
     with workshop(tmp_path_factory.mktemp("selection")) as shop:
         shop.publish(*(wheel(name, {}) for name in ("mac", "posix", "linter", "cudart", "hip", "speed")))
         shop.publish(wheel("forked", {}, "1.0", ["mac"]), wheel("forked", {}, "2.0"))

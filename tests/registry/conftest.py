@@ -7,9 +7,9 @@ from tests.support.registry import running_registry
 
 
 @pytest.fixture(scope="module")
-def guarded(shared_folder, tmp_path_factory):
+def guarded(tmp_path_factory):
     """A registry with a password. Unlike `registry`, it needs no engine."""
-    with running_registry(shared_folder, tmp_path_factory.mktemp("guarded")) as running:
+    with running_registry(tmp_path_factory.mktemp("guarded")) as running:
         yield running
 
 

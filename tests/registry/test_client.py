@@ -136,11 +136,9 @@ def test_what_counts_as_loopback():
     assert not any(map(is_loopback, ["localhost.example", "127.0.0.1.example:5000", "192.0.2.1", "[::2]", "[x"]))
 
 
-def test_tls_is_verified_against_dockers_certs_folder(shared_folder, tmp_path, monkeypatch):
+def test_tls_is_verified_against_dockers_certs_folder(tmp_path, monkeypatch):
     certificate(tmp_path)
-    with running_registry(
-        shared_folder, tmp_path, None, {"certificate": f"{tmp_path}/ca.crt", "key": f"{tmp_path}/ca.key"}
-    ) as secure:
+    with running_registry(tmp_path, None, {"certificate": f"{tmp_path}/ca.crt", "key": f"{tmp_path}/ca.key"}) as secure:
         reference = parse_reference(f"{secure.address}/a:b")
         (folder := tmp_path / "certs.d" / secure.address).mkdir(parents=True)
         certificate(folder, "another")

@@ -17,8 +17,8 @@ from tests.support.tokens import REFRESH_TOKEN, token_registry
 
 
 @pytest.fixture(scope="module")
-def both(shared_folder, tmp_path_factory):
-    with token_registry(shared_folder, tmp_path_factory.mktemp("tokens")) as running:
+def both(tmp_path_factory):
+    with token_registry(tmp_path_factory.mktemp("tokens")) as running:
         yield running
 
 

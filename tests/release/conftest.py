@@ -6,15 +6,15 @@ from tests.support.registry import running_registry
 
 
 @pytest.fixture(scope="module")
-def staging(shared_folder, tmp_path_factory):
-    with running_registry(shared_folder, tmp_path_factory.mktemp("staging"), auth=None) as running:
+def staging(tmp_path_factory):
+    with running_registry(tmp_path_factory.mktemp("staging"), auth=None) as running:
         yield running
 
 
 @pytest.fixture(scope="module")
-def production(shared_folder, tmp_path_factory):
+def production(tmp_path_factory):
     """With a password."""
-    with running_registry(shared_folder, tmp_path_factory.mktemp("production")) as running:
+    with running_registry(tmp_path_factory.mktemp("production")) as running:
         yield running
 
 

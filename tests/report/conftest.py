@@ -4,6 +4,6 @@ from tests.support.browser import running_browser
 
 
 @pytest.fixture(scope="session")
-def browser(shared_folder, tmp_path_factory):
-    with running_browser(shared_folder, tmp_path_factory.mktemp("browser")) as running:
+def browser(tmp_path_factory):
+    with running_browser(tmp_path_factory.mktemp("browser")) as running:
         yield running

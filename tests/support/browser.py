@@ -9,20 +9,10 @@ import shutil
 import subprocess
 from contextlib import contextmanager, suppress
 
-import pytest
-
-from tests.support.sharing import alone
+from tests.support.downloads import debian_packages
 
 DESKTOP, PHONE = (1200, 800), (360, 740)
 _PACKAGE = "chromium-headless-shell"
-# Whatever this machine lacks of the browser, its libraries and a font.
-_FETCH = f"""
-fetch() {{
-    plan=$(apt-get install --simulate --no-install-recommends {_PACKAGE} fonts-dejavu-core) &&
-    apt-get download $(echo "$plan" | awk '/^Inst/ {{ print $2 }}')
-}}
-fetch || {{ apt-get update; fetch; }} && ls *.deb | xargs -P 4 -I DEB dpkg -x DEB . && rm *.deb
-"""
 _FLAGS = (
     "--remote-debugging-pipe",
     "--no-sandbox",  # it cannot be had as root, and only our own pages are opened
@@ -34,27 +24,20 @@ _FLAGS = (
 )
 
 
-def _program(shared_folder):
+def _program(home):
     if installed := shutil.which(_PACKAGE):
         return installed, {}
-    folder = shared_folder / "chromium"
-    with alone(shared_folder, "apt"):
-        if not (folder / "fonts.conf").exists():
-            if os.geteuid() or not shutil.which("apt-get"):
-                pytest.skip(f"{_PACKAGE} is not installed, and fetching it needs root and apt-get")
-            folder.mkdir(exist_ok=True)
-            fetched = subprocess.run(_FETCH, shell=True, cwd=folder, capture_output=True, text=True)
-            assert fetched.returncode == 0, fetched.stderr
-            places = f"<dir>{folder}/usr/share/fonts</dir><include ignore_missing='yes'>/etc/fonts/fonts.conf</include>"
-            (folder / "fonts.conf").write_text(f"<fontconfig>{places}<cachedir>{folder}</cachedir></fontconfig>")
+    folder = debian_packages(_PACKAGE, "fonts-dejavu-core", with_dependencies=True)
+    places = f"<dir>{folder}/usr/share/fonts</dir><include ignore_missing='yes'>/etc/fonts/fonts.conf</include>"
+    (home / "fonts.conf").write_text(f"<fontconfig>{places}<cachedir>{home}</cachedir></fontconfig>")
     libraries = [*folder.glob("**/lib/*-linux-gnu"), *folder.glob("usr/lib/*-linux-gnu/pulseaudio")]
-    env = {"LD_LIBRARY_PATH": ":".join(map(str, libraries)), "FONTCONFIG_FILE": str(folder / "fonts.conf")}
+    env = {"LD_LIBRARY_PATH": ":".join(map(str, libraries)), "FONTCONFIG_FILE": str(home / "fonts.conf")}
     return folder / "usr/lib/chromium" / _PACKAGE, env
 
 
 @contextmanager
-def running_browser(shared_folder, folder):
-    program, env = _program(shared_folder)
+def running_browser(folder):
+    program, env = _program(folder)
     # The browser reads descriptor 3 and writes descriptor 4.
     argv = ["sh", "-c", 'exec "$@" 3<&0 4>&1 1>&2', "sh", program, *_FLAGS, f"--user-data-dir={folder}", "about:blank"]
     env = {"PATH": os.environ["PATH"], "HOME": str(folder), **env}

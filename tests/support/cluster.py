@@ -217,7 +217,7 @@ def start(shared_folder, owner):
     with alone(shared_folder, "cluster"):
         if not (folder / "ready.json").exists():
             assert not (folder / "keeper.log").exists(), f"the cluster has ended:\n{_last_words(folder)}"
-            settings = {"programs": programs(shared_folder), "token": secrets.token_hex(16), "owner": owner}
+            settings = {"programs": programs(), "token": secrets.token_hex(16), "owner": owner}
             folder.mkdir(mode=0o700)
             (folder / "settings.json").write_text(json.dumps(settings))
             with (folder / "keeper.log").open("w") as log:

@@ -1,15 +1,13 @@
 """Driver libraries: stand-ins compiled from C, and the vendors' real ones from conda-forge."""
 
 import platform
-import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
 
 from harness.probe.gpu.hip import SOURCE
+from tests.support.downloads import conda_environment
 from tests.support.hardware import nvidia_uuid
-from tests.support.sharing import alone
 from tests.support.wheels import compile_c
 
 _PACKAGES = {
@@ -38,16 +36,10 @@ def standin_driver(accelerator):
     return compile_c(source, *flags)
 
 
-def vendor_folder(shared_folder, vendor):
-    if platform.machine() != "x86_64" or not shutil.which("micromamba"):
-        pytest.skip("the vendors' libraries come from conda-forge, which needs micromamba and x86-64")
-    folder = shared_folder / f"{vendor}-libraries"
-    with alone(shared_folder, folder.name):
-        if not (folder / "complete").exists():
-            create = ["micromamba", "create", "-qy", "-p", folder, "--override-channels", "-c", "conda-forge"]
-            subprocess.run([*create, *_PACKAGES[vendor]], check=True, timeout=600)
-            (folder / "complete").touch()
-    return folder
+def vendor_folder(vendor):
+    if platform.machine() != "x86_64":
+        pytest.skip("conda-forge has the vendors' libraries only for x86-64")
+    return conda_environment(*_PACKAGES[vendor])
 
 
 def standin_nvidia_smi(gpus):

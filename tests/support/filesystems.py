@@ -2,12 +2,13 @@
 
 import os
 import platform
+import shutil
 import subprocess
 from contextlib import contextmanager
 
 import pytest
 
-from tests.support.registry import debian_program
+from tests.support.downloads import debian_packages, debian_program
 
 
 @contextmanager
@@ -33,20 +34,16 @@ def overlay(folder, lower, options="metacopy=off", program=("mount", "-t", "over
     return mounted(folder / "merged", *program, "-o", f"{layers},{options}")
 
 
-def fuse_overlay(folder, lower, shared_folder):
-    return overlay(
-        folder, lower, "allow_other", [debian_program(shared_folder, "fuse-overlayfs", "usr/bin/fuse-overlayfs")]
-    )
+def fuse_overlay(folder, lower):
+    return overlay(folder, lower, "allow_other", [debian_program("fuse-overlayfs", "usr/bin/fuse-overlayfs")])
 
 
-def xfs(folder, shared_folder):
+def xfs(folder):
     """A filesystem with reflinks, in a sparse file."""
-    mkfs, env = debian_program(shared_folder, "xfsprogs", "sbin/mkfs.xfs"), dict(os.environ)
-    if shared_folder in getattr(mkfs, "parents", ()):
-        libraries = f"usr/lib/{platform.machine()}-linux-gnu"
-        needs = {"libinih1": "libinih.so.1", "liburcu8": "liburcu.so.8"}
-        found = [debian_program(shared_folder, package, f"{libraries}/{name}") for package, name in needs.items()]
-        env["LD_LIBRARY_PATH"] = ":".join(str(library.parent) for library in found)
+    mkfs, env = debian_program("xfsprogs", "sbin/mkfs.xfs"), dict(os.environ)
+    if not shutil.which("mkfs.xfs"):
+        libraries = debian_packages("libinih1", "liburcu8") / f"usr/lib/{platform.machine()}-linux-gnu"
+        env["LD_LIBRARY_PATH"] = str(libraries)
     folder.mkdir(parents=True)
     with (folder / "disk").open("wb") as disk:
         disk.truncate(320 << 20)

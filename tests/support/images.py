@@ -1,11 +1,18 @@
-"""Real images, each a few Dockerfile lines on top of a working one."""
+"""Real images, each a few Dockerfile lines on top of a working one.
 
+HARNESS_TEST_KEEP_IMAGES=1 keeps them for the checkout's next such run; `python -m tests.support.images` removes those.
+"""
+
+import fcntl
 import hashlib
 import io
 import os
+import re
 import subprocess
+import sys
 import tarfile
 import tempfile
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from textwrap import dedent
@@ -18,6 +25,7 @@ from harness.image.engine import Engine
 from harness.image.progress import Watch
 from harness.model.errors import HarnessError
 from harness.model.image import Build
+from tests.support import downloads
 from tests.support.packages import index_files
 from tests.support.sharing import ROOT, alone
 from tests.support.uvs import OLD, uv_binary
@@ -77,12 +85,29 @@ def connect():
         return None
 
 
-def remove_images(client, session):
+def claim_kept_images():
+    """The owner of this checkout's kept images, for as long as the process lives. None if another run has them."""
+    owner = "kept" + hashlib.sha256(bytes(ROOT)).hexdigest()[:8]
+    downloads.FOLDER.mkdir(parents=True, exist_ok=True)
+    lock = os.open(downloads.FOLDER / f"{owner}.lock", os.O_CREAT | os.O_WRONLY)
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(lock)
+        return None
+    return owner
+
+
+def remove_images(client, owner):
     tags = {tag for image in client.api.images() for tag in image["RepoTags"] or ()}
     for tag in tags:
-        if f"/t{session}-" in tag:
+        if f"/t{owner}-" in tag:
             client.api.remove_image(tag, noprune=True)
-    client.images.prune({"label": f"harness.test={session}", "dangling": False})
+    client.images.prune({"label": f"harness.test={owner}", "dangling": False})
+
+
+def remove_untagged_images(client, owner):
+    client.images.prune({"label": f"harness.test={owner}", "dangling": True})
 
 
 def project_with(*dependencies, more=""):
@@ -91,10 +116,13 @@ def project_with(*dependencies, more=""):
 
 
 class Images:
-    def __init__(self, client, session, shared_folder):
+    """What `build` makes belongs to `owner`, which is the session unless images are kept. All else is the session's."""
+
+    def __init__(self, client, session, owner, shared_folder):
         self.client = client
         self.label = f"harness.test={session}"
         self._session = session
+        self._owner = owner
         self._shared = shared_folder
 
     def name(self, word, registry="harness-test"):
@@ -102,17 +130,23 @@ class Images:
         return f"{registry}/t{self._session}-{word}"
 
     def build(self, dockerfile, files=None):
+        """Named for its parents and its files, and built only if the engine has no image of that name."""
         dockerfile = dedent(dockerfile)
-        digest = hashlib.sha256(repr((dockerfile, files)).encode()).hexdigest()[:12]
-        return self._once(digest, lambda: (dockerfile, files or {}))
-
-    def _once(self, word, recipe):
-        name = self.name(word)
-        with alone(self._shared, word):
+        files = {"Dockerfile": dockerfile, **(files or {})}
+        contents = sorted((path, hashlib.sha256(as_bytes(content)).hexdigest()) for path, content in files.items())
+        digest = hashlib.sha256(repr((self._parents(dockerfile), contents)).encode()).hexdigest()[:12]
+        name = f"harness-test/t{self._owner}-{digest}"
+        with alone(self._shared, digest):
             if not self.client.images.list(name=name):
-                dockerfile, files = recipe()
-                self._build(name, {"Dockerfile": dockerfile, **files})
+                self._build(name, files)
         return name
+
+    def _parents(self, dockerfile):
+        found = []
+        for name in re.findall(r"(?:^FROM |--from=)(\w[\w./:@-]*)", dockerfile, re.MULTILINE):
+            with suppress(docker.errors.NotFound):  # a stage, or scratch
+                found.append(self.client.api.inspect_image(name)["Id"])
+        return found
 
     def _build(self, name, files):
         lines = []
@@ -140,7 +174,7 @@ class Images:
         if made.returncode and os.geteuid():
             pytest.skip(f"the base image can be neither pulled nor bootstrapped without root: {made.stderr[-300:]}")
         assert made.returncode == 0, made.stderr
-        return self.build(_SLIM_BASE.format(label=self.label))
+        return self.build(_SLIM_BASE.format(label=f"harness.test={self._owner}"))
 
     @cached_property
     def runtime(self):
@@ -151,18 +185,14 @@ class Images:
             RUN useradd --create-home --uid 1000 sky
             ENV UV_CACHE_DIR={CACHE} UV_PYTHON_DOWNLOADS=never
         """
-        return self._once("runtime", lambda: (dedent(dockerfile), {"uv": uv_binary(self._shared).read_bytes()}))
+        return self.build(dockerfile, {"uv": uv_binary().read_bytes()})
 
     @cached_property
     def tools(self):
         """The runtime, with the test packages and `with-index COMMAND`."""
         dockerfile = f"FROM {self.runtime}\nCOPY root /\nWORKDIR {PROJECT}"
-
-        def recipe():
-            index = {f"root/index/{path}": content for path, content in index_files().items()}
-            return dockerfile, {**index, "root/usr/local/bin/with-index": _WITH_INDEX}
-
-        return self._once("tools", recipe)
+        index = {f"root/index/{path}": content for path, content in index_files().items()}
+        return self.build(dockerfile, {**index, "root/usr/local/bin/with-index": _WITH_INDEX})
 
     def warmed(self, pyproject=PYPROJECT, warm=f"{WARM} --extra cuda", final=None, files=None, builder=""):
         """The reference pattern in small: the builder locks and warms, and the final stage takes from it."""
@@ -188,16 +218,13 @@ class Images:
              && mkdir /data && cp -a {CACHE} /data/cache && chown -R sky:sky {CACHE} /data
             USER sky
         """
-
-        def recipe():
-            name, content = wheel("bulky", {f"bulky/part{n}.bin": bytes([n]) * 2_000_000 for n in range(6)})
-            return dedent(dockerfile), {
-                "root/usr/local/bin/old-uv": uv_binary(self._shared, OLD).read_bytes(),
-                f"root/index/bulky/{name}": content,
-                f"root{PROJECT}/pyproject.toml": project_with("bulky", "plain"),
-            }
-
-        return self._once("bulky", recipe)
+        name, content = wheel("bulky", {f"bulky/part{n}.bin": bytes([n]) * 2_000_000 for n in range(6)})
+        files = {
+            "root/usr/local/bin/old-uv": uv_binary(OLD).read_bytes(),
+            f"root/index/bulky/{name}": content,
+            f"root{PROJECT}/pyproject.toml": project_with("bulky", "plain"),
+        }
+        return self.build(dockerfile, files)
 
     def read(self, image, path):
         container = self.client.containers.create(image, ["none"])
@@ -210,3 +237,7 @@ class Images:
     def leftovers(self, run_id):
         mine = {"label": f"harness.run={run_id}"}
         return self.client.api.containers(all=True, filters=mine) + (self.client.api.volumes(mine)["Volumes"] or [])
+
+
+if __name__ == "__main__":
+    remove_images(docker.from_env(timeout=600), claim_kept_images() or sys.exit("a test run is using the kept images"))

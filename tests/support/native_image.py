@@ -5,12 +5,11 @@ import platform
 import shutil
 import struct
 import subprocess
-import tempfile
 
 import pytest
 
+from tests.support.downloads import cached, output_of
 from tests.support.native import for_another_machine, module, shared_object
-from tests.support.sharing import alone
 from tests.support.wheels import compile_c, linked_extension, wheel
 
 CUDA_LIB = "nvidia/cublas/lib"
@@ -36,9 +35,10 @@ _SM_90A = fatbin(90, flags=0x100000)
 
 
 def _versioned(soname, version):
-    with tempfile.NamedTemporaryFile("w", suffix=".map") as script:
-        print(f"{version} {{ global: call; }};", file=script, flush=True)
-        return compile_c("int call() { return 1; }", f"-Wl,-soname,{soname}", f"-Wl,--version-script={script.name}")
+    script = {"versions.map": f"{version} {{ global: call; }};"}
+    return compile_c(
+        "int call() { return 1; }", f"-Wl,-soname,{soname}", "-Wl,--version-script=versions.map", files=script
+    )
 
 
 def _calling(libraries, *flags, function="call"):
@@ -160,29 +160,27 @@ def build(images):
 
 def with_newer_glibc(images, parent):
     lines = "COPY libc6.deb /\nRUN dpkg -x /libc6.deb /new && cp -a --remove-destination /new/usr/lib/*-gnu /usr/lib/"
-    return images.derive(lines, {"libc6.deb": _newer_glibc(images._shared)}, parent=parent)
+    (package,) = cached("debian", "libc6 2.41 of trixie", _fetch_newer_glibc).glob("*.deb")
+    return images.derive(lines, {"libc6.deb": package.read_bytes()}, parent=parent)
 
 
-def _newer_glibc(shared_folder):
-    """Debian 13's libc6, which is glibc 2.41, from the mirror that this host uses."""
-    folder = shared_folder / "libc6-trixie"
-    with alone(shared_folder, folder.name):
-        if not list(folder.glob("*.deb")):
-            where = ["apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)", "Release: bookworm"]
-            mirror = shutil.which("apt-get") and subprocess.run(where, capture_output=True, text=True).stdout.split()
-            if not mirror:
-                pytest.skip("fetching glibc 2.41 needs apt-get and a source of Debian bookworm's packages")
-            (folder / "lists/partial").mkdir(parents=True, exist_ok=True)
-            keys = "/usr/share/keyrings/debian-archive-keyring.gpg"
-            (folder / "trixie.list").write_text(f"deb [signed-by={keys} target=Packages] {mirror[0]} trixie main\n")
-            settings = {
-                "Etc::SourceList": folder / "trixie.list",
-                "Etc::SourceParts": os.devnull,
-                "State::Lists": folder / "lists",
-                "State::status": os.devnull,
-                "Cache": folder,
-            }
-            apt = ["apt-get", "-q", *(f"-oDir::{key}={value}" for key, value in settings.items())]
-            for command in (["update"], ["download", "libc6"]):
-                subprocess.run([*apt, *command], cwd=folder, check=True, capture_output=True, timeout=300)
-    return next(folder.glob("*.deb")).read_bytes()
+def _fetch_newer_glibc(folder):
+    """Debian 13's libc6, from the mirror that this host uses."""
+    where = ["apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)", "Release: bookworm"]
+    mirror = shutil.which("apt-get") and subprocess.run(where, capture_output=True, text=True).stdout.split()
+    if not mirror:
+        pytest.skip("fetching glibc 2.41 needs apt-get and a source of Debian bookworm's packages")
+    (folder / "apt/lists/partial").mkdir(parents=True)
+    keys = "/usr/share/keyrings/debian-archive-keyring.gpg"
+    (folder / "apt/trixie.list").write_text(f"deb [signed-by={keys} target=Packages] {mirror[0]} trixie main\n")
+    settings = {
+        "Etc::SourceList": folder / "apt/trixie.list",
+        "Etc::SourceParts": os.devnull,
+        "State::Lists": folder / "apt/lists",
+        "State::status": os.devnull,
+        "Cache": folder / "apt",
+    }
+    apt = ["apt-get", "-q", *(f"-oDir::{key}={value}" for key, value in settings.items())]
+    output_of(*apt, "update", cwd=folder)
+    output_of(*apt, "download", "libc6", cwd=folder)
+    shutil.rmtree(folder / "apt")

@@ -10,8 +10,9 @@ import docker
 import pytest
 
 from tests.support.cli import eventually
+from tests.support.downloads import debian_packages
 
-_FETCH = "apt-get download podman conmon libgpgme11 golang-github-containers-common"
+_PACKAGES = ("podman", "conmon", "golang-github-containers-common")
 _CONTAINERS = """
 [containers]
 seccomp_profile = "{unpacked}/usr/share/containers/seccomp.json"
@@ -43,13 +44,11 @@ def running_podman(folder):
     """Yields a client. The socket is where a rootless Podman's is, with `folder` as XDG_RUNTIME_DIR."""
     if os.geteuid() or not all(map(shutil.which, ("apt-get", "runc", "unshare"))):
         pytest.skip("a Podman of our own needs root, apt-get, runc and unshare")
-    unpacked, socket = folder / "unpacked", folder / "podman/podman.sock"
-    for made in (unpacked, socket.parent, folder / ".config/containers"):
+    unpacked, socket = debian_packages(*_PACKAGES, with_dependencies=True), folder / "podman/podman.sock"
+    for made in (socket.parent, folder / ".config/containers"):
         made.mkdir(parents=True)
-    script = f"({_FETCH} || (apt-get update && {_FETCH})) && for deb in *.deb; do dpkg -x $deb .; done"
-    subprocess.run(script, shell=True, cwd=unpacked, check=True, capture_output=True)
     shutil.copy(unpacked / "etc/containers/policy.json", folder / ".config/containers")
-    libraries, path = ":".join(map(str, unpacked.glob("usr/lib/*-linux-gnu"))), os.environ["PATH"]
+    libraries, path = ":".join(map(str, unpacked.glob("**/lib/*-linux-gnu"))), os.environ["PATH"]
     env = {"PATH": path, "HOME": str(folder), "LD_LIBRARY_PATH": libraries}
     places = {"folder": folder, "unpacked": unpacked, "libraries": libraries, "path": path}
     places["mount_program"] = shutil.which("fuse-overlayfs") or ""

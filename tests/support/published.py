@@ -1,28 +1,23 @@
-"""Vendors' real wheels, fetched once at a pinned version and unpacked, not installed."""
+"""Vendors' real wheels, fetched at a pinned version and unpacked, not installed."""
 
-import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
-from tests.support.sharing import alone
+from tests.support.downloads import cached, pip
 
 BITSANDBYTES = "bitsandbytes==0.50.2"
 
 
-def unpacked_wheel(shared_folder, requirement, platform=None):
+def unpacked_wheel(requirement, platform=None):
     """The folder that holds the wheel's files. `platform` is for one that is only read, and never run."""
-    folder = shared_folder / f"wheel-{requirement}"
-    with alone(shared_folder, folder.name):
-        if not (folder / "files").exists():
-            download = [sys.executable, "-m", "pip", "download", "-q", "--no-deps", "--only-binary", ":all:"]
-            subprocess.run(
-                [*download, *(["--platform", platform] if platform else []), "-d", folder, requirement],
-                check=True,
-                timeout=600,
-            )
-            with zipfile.ZipFile(next(folder.glob("*.whl"))) as archive:
-                for member in archive.infolist():
-                    path = folder / archive.extract(member, folder / "partial")
-                    path.chmod(0o755)
-            (folder / "partial").rename(folder / "files")
-    return folder / "files"
+
+    def download(folder):
+        pip("download", *(["--platform", platform] if platform else []), "--dest", folder, requirement)
+        (wheel,) = folder.glob("*.whl")
+        with zipfile.ZipFile(wheel) as archive:
+            for member in archive.infolist():
+                Path(archive.extract(member, folder)).chmod(0o755)
+        wheel.unlink()
+
+    return cached("wheels", (requirement, platform, sys.implementation.cache_tag), download)

@@ -2,18 +2,14 @@
 
 import base64
 import json
-import os
-import shutil
 import socket
 import subprocess
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import pytest
-
 from tests.support.cli import eventually
-from tests.support.sharing import alone
+from tests.support.downloads import debian_program
 
 USER, PASSWORD = "tester", "correct-horse"
 _HASHED = "$2b$04$7CX8HRL4cAI5EJwrjdXzp.7MmH9k55WR3lDt36HCk3pjP5bylnHi2"  # bcrypt of the password
@@ -57,29 +53,15 @@ class Registry:
         return self.folder / f"data/docker/registry/v2/blobs/sha256/{digits[:2]}/{digits}/data"
 
 
-def debian_program(shared_folder, package, path):
-    if installed := shutil.which(path.rpartition("/")[2]):
-        return installed
-    folder = shared_folder / package
-    with alone(shared_folder, "apt"):
-        if not (folder / path).exists():
-            if os.geteuid() or not shutil.which("apt-get"):
-                pytest.skip(f"{package} is not installed, and fetching it needs root and apt-get")
-            folder.mkdir(exist_ok=True)
-            script = f"apt-get download {package} || (apt-get update && apt-get download {package}); dpkg -x *.deb ."
-            subprocess.run(script, shell=True, cwd=folder, check=True, capture_output=True)
-    return folder / path
-
-
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
 
 
 @contextmanager
-def running_registry(shared_folder, folder, auth="password", tls=None):
+def running_registry(folder, auth="password", tls=None):
     """`auth` is "password", None, or the registry's own `auth` settings. `tls` is its `http.tls`."""
-    program, port = debian_program(shared_folder, "docker-registry", "usr/bin/docker-registry"), free_port()
+    program, port = debian_program("docker-registry", "usr/bin/docker-registry"), free_port()
     (folder / "users").write_text(f"{USER}:{_HASHED}\n")
     if auth == "password":
         auth = {"htpasswd": {"realm": "tests", "path": str(folder / "users")}}

@@ -80,10 +80,8 @@ def _encoded(data):
 
 
 @contextmanager
-def token_registry(shared_folder, folder):
+def token_registry(folder):
     with serving(Issuer(folder)) as server:
         token = {"realm": f"http://{server.address}/token", "service": "registry", "issuer": "tests"}
-        with running_registry(
-            shared_folder, folder, {"token": {**token, "rootcertbundle": str(folder / "ca.crt")}}
-        ) as registry:
+        with running_registry(folder, {"token": {**token, "rootcertbundle": str(folder / "ca.crt")}}) as registry:
             yield registry, server

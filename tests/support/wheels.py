@@ -5,12 +5,17 @@ import gzip
 import hashlib
 import io
 import platform
+import shutil
 import subprocess
 import sys
 import tarfile
 import tempfile
 import zipfile
+from functools import cache
+from importlib import metadata
 from pathlib import Path
+
+from tests.support.downloads import cached
 
 # The stable ABI is small enough to declare, so no Python headers are needed.
 _EXTENSION = """
@@ -26,18 +31,25 @@ def as_bytes(content):
     return content if isinstance(content, bytes) else content.encode()
 
 
-def compile_c(source, *flags, libraries=None):
-    """A shared object. `libraries` maps sonames to the bytes that it is linked against."""
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "unit.c").write_text(source)
-        for soname, content in (libraries or {}).items():
-            Path(folder, soname).write_bytes(content)
-        zig = [sys.executable, "-m", "ziglang", "cc", "-target", f"{platform.machine()}-linux-gnu.2.28"]
-        inputs = [f"./{soname}" for soname in libraries or ()]
-        subprocess.run(
-            [*zig, "-shared", "-fPIC", "-O1", "-s", "unit.c", *inputs, *flags, "-o", "out.so"], cwd=folder, check=True
-        )
-        return Path(folder, "out.so").read_bytes()
+def compile_c(source, *flags, libraries=None, files=None):
+    """A shared object. `libraries` maps sonames to the bytes that it is linked against; `flags` may name `files`."""
+    inputs = {"unit.c": source, **(libraries or {}), **(files or {})}
+    zig = ["-m", "ziglang", "cc", "-target", f"{platform.machine()}-linux-gnu.2.28", "-shared", "-fPIC", "-O1", "-s"]
+    arguments = [*zig, "unit.c", *(f"./{soname}" for soname in libraries or ()), *flags]
+
+    def compile_into(kept):
+        with tempfile.TemporaryDirectory() as folder:
+            for name, content in inputs.items():
+                Path(folder, name).write_bytes(as_bytes(content))
+            subprocess.run([sys.executable, *arguments, "-o", "out.so"], cwd=folder, check=True)
+            shutil.copy(Path(folder, "out.so"), kept)
+
+    return (cached("compiled", (_compiler(), arguments, inputs), compile_into) / "out.so").read_bytes()
+
+
+@cache
+def _compiler():
+    return metadata.version("ziglang")
 
 
 def _function(soname):

@@ -1,11 +1,7 @@
 import json
-import os
-import shutil
-import subprocess
-
-import pytest
 
 from tests.support.cli import eventually
+from tests.support.downloads import conda_environment
 from tests.support.images import PROJECT
 
 SETS_ENV = {"start": '#!/bin/sh\necho "== banner =="\nexport READY=yes\nexec $@\n'}
@@ -128,14 +124,9 @@ def test_python_that_talks_nonsense_proves_nothing(harness, images):
     assert "no Python 3.8 or later that starts" in run.expect(1)["load"]["summary"]
 
 
-def test_probe_runs_on_the_oldest_python(harness, images, tmp_path):
-    if not shutil.which("micromamba"):
-        pytest.skip("Python 3.8 comes from conda-forge, and micromamba is not installed")
-    create = ["micromamba", "create", "-qy", "-p", tmp_path / "old", "-c", "conda-forge", "python=3.8"]
-    subprocess.run(
-        create, check=True, capture_output=True, env={**os.environ, "MAMBA_ROOT_PREFIX": str(tmp_path / "mamba")}
-    )
-    top = "container: {mounts: [{source: old, target: /old}], env: {PATH: '/old/bin:/usr/local/bin:/usr/bin:/bin'}}"
+def test_probe_runs_on_the_oldest_python(harness, images):
+    mount = {"source": str(conda_environment("python=3.8")), "target": "/old", "read_only": True}
+    top = f"container: {json.dumps({'mounts': [mount], 'env': {'PATH': '/old/bin:/usr/local/bin:/usr/bin:/bin'}})}"
     checks = f"""
         - {{kind: command, run: "readlink /proc/1/exe", stdout: /old/bin/python3.8}}
         - {{kind: file, path: "{PROJECT}/*", contains: app, readable: true}}

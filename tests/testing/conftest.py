@@ -7,6 +7,7 @@ import tarfile
 import pytest
 
 from tests.support.cli import Harness
+from tests.support.downloads import debian_packages
 
 
 class Pytest(Harness):
@@ -24,12 +25,11 @@ def user(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def server_image(images, tmp_path_factory):
+def server_image(images):
     """Debian with its package database, ps and sudo."""
     if os.geteuid() or "bookworm" not in subprocess.getoutput("cat /etc/os-release"):
         pytest.skip("fetching procps and sudo needs root on Debian 12")
-    folder, fetch = tmp_path_factory.mktemp("debs"), "apt-get download procps libproc2-0 sudo"
-    subprocess.run(f"{fetch} || (apt-get update && {fetch})", shell=True, cwd=folder, check=True, capture_output=True)
+    folder = debian_packages("procps", "libproc2-0", "sudo", unpack=False)
     files = {f"debs/{deb.name}": deb.read_bytes() for deb in folder.iterdir()}
     files |= {
         "srv/data.bin": bytes(range(256)) * 4,

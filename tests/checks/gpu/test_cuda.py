@@ -58,8 +58,8 @@ CASES = {
 
 
 @pytest.fixture(scope="module")
-def nvidia(shared_folder):
-    return vendor_folder(shared_folder, "nvidia")
+def nvidia():
+    return vendor_folder("nvidia")
 
 
 @pytest.fixture(scope="module")

@@ -39,11 +39,11 @@ CASES = {
 
 
 @pytest.fixture(scope="module")
-def run(module_harness, shared_folder):
+def run(module_harness):
     nvidia_job(module_harness, 2, given=range(2))
     driver = module_harness.write("driver/libcuda.so.1", standin_driver("cuda"))
     site = module_harness.write("site/torch.py", (ROOT / "tests/support/standin_torch.py").read_bytes()).parent
-    path = [site, *(unpacked_wheel(shared_folder, wheel) for wheel in (ONNXRUNTIME, NUMPY))]
+    path = [site, *(unpacked_wheel(wheel) for wheel in (ONNXRUNTIME, NUMPY))]
     env = {"LD_LIBRARY_PATH": str(driver.parent), "PYTHONPATH": ":".join(map(str, path))}
     checks = [{"id": name, "kind": "gpu", "python": sys.executable, **keys} for name, (keys, _, _) in CASES.items()]
     return module_harness.local(json.dumps(checks), env=env).expect(1)

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 import zipfile
@@ -11,6 +10,7 @@ import pytest
 
 from kit import build, summary
 from tests.support.cli import Harness, eventually
+from tests.support.downloads import conda_environment
 from tests.support.drivers import standin_driver, standin_nvidia_smi, vendor_folder
 from tests.support.hardware import amd_host, nvidia_job
 from tests.support.sharing import ROOT
@@ -116,23 +116,19 @@ def test_kit_runs_the_tests_and_keeps_their_results(offline, out):
 
 
 @pytest.mark.parametrize("version", build.PYTHONS[1:])  # the base image has the first
-def test_kit_runs_on_each_later_python(offline, out, tmp_path, version):
-    if not shutil.which("micromamba"):
-        pytest.skip("other Pythons come from conda-forge, which needs micromamba")
-    create = ["micromamba", "create", "-qy", "-p", tmp_path / "python", "--override-channels", "-c", "conda-forge"]
-    subprocess.run([*create, f"python={version}"], check=True, timeout=600)
+def test_kit_runs_on_each_later_python(offline, out, version):
+    python = conda_environment(f"python={version}")
     env = {**NVIDIA, "HARNESS_KIT_PYTHON": "/python/bin/python"}
-    done = offline(run_tests(f"-k '{KERNEL} or from_the_runner'"), env, [f"--volume={tmp_path}/python:/python:ro"])
-    shutil.rmtree(tmp_path / "python")
+    done = offline(run_tests(f"-k '{KERNEL} or from_the_runner'"), env, [f"--volume={python}:/python:ro"])
     assert done.returncode == 0, done.stdout + done.stderr
     assert json.loads((out / "machine.json").read_text())["python"].startswith(f"{version}.")
 
 
-def test_kit_runs_the_tests_on_amd(offline, out, harness, shared_folder):
+def test_kit_runs_the_tests_on_amd(offline, out, harness):
     amd_host(harness)
     standin = harness.write("standin/libamdhip64.so.6", standin_driver("rocm")).parent
     host = harness.folder / "host"
-    mounts = {standin: "/standin", vendor_folder(shared_folder, "amd"): "/opt/rocm", host / "sys/class": "/sys/class"}
+    mounts = {standin: "/standin", vendor_folder("amd"): "/opt/rocm", host / "sys/class": "/sys/class"}
     options = [
         *(f"--volume={source}:{target}:ro" for source, target in mounts.items()),
         *(f"--device={host}/dev/{node}:/dev/{node}" for node in ("kfd", "dri/renderD128")),

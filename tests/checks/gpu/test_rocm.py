@@ -38,9 +38,9 @@ CASES = {
 
 
 @pytest.fixture(scope="module")
-def container(module_harness, shared_folder):
+def container(module_harness):
     standin = module_harness.write("standin/libamdhip64.so.6", standin_driver("rocm")).parent
-    mounts = {"/standin": standin, "/site/torch/lib": standin, "/rocm": vendor_folder(shared_folder, "amd")}
+    mounts = {"/standin": standin, "/site/torch/lib": standin, "/rocm": vendor_folder("amd")}
     listed = [{"source": str(source), "target": target, "read_only": True} for target, source in mounts.items()]
     return f"container: {json.dumps({'user': 'sky', 'mounts': listed})}"
 
