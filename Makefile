@@ -15,14 +15,16 @@ CA_BUNDLE ?= $(shell $(PYTHON) -c 'import ssl; print(ssl.get_default_verify_path
 UV_ENV = $(if $(PIP_INDEX_URL),UV_DEFAULT_INDEX="$$PIP_INDEX_URL") $(if $(CA_BUNDLE),SSL_CERT_FILE="$(CA_BUNDLE)")
 COMPOSE ?= $(shell docker compose version >/dev/null 2>&1 && echo docker compose || echo docker-compose)
 
-.PHONY: test test-gpu test-large test-podman gallery corpus docs preflight-conformance bench quick lint format pins
-.PHONY: gpu-kit qualify demo reference compose candidate nightly base lock certs help
+.PHONY: test test-thorough test-gpu test-large test-podman gallery corpus docs preflight-conformance bench quick lint format pins
+.PHONY: gpu-kit qualify demo reference compose candidate nightly base lock certs clean-test-images help
 
 # The base image is made meanwhile. If that fails, the tests that need it say why.
-test: ## Lint, types, import contracts and the tests that CI runs
+test: ## Lint, types, import contracts and every test that needs neither a GPU nor gigabytes
 	@images/base/ensure >/dev/null 2>&1 & $(MAKE) --no-print-directory lint; status=$$?; wait; exit $$status
 	@$(BIN)/python -m compileall -q harness
 	$(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder
+
+test-thorough: test ## The same as make test
 
 quick: lint ## The same, without the tests that need an engine
 	$(BIN)/pytest -n 2 --dist loadfile -m "not engine and not large and not gallery and not podman"
@@ -41,6 +43,9 @@ test-podman: $(INSTALLED) base ## Qualify images through a Podman service of the
 
 gallery: $(INSTALLED) base certs ## Build a broken image for each known fault, and count what is found
 	$(BIN)/pytest -m gallery tests/gallery -s
+
+clean-test-images: $(INSTALLED) ## Remove the images that HARNESS_TEST_KEEP_IMAGES=1 kept for this checkout
+	$(BIN)/python -m tests.support.images
 
 corpus: $(INSTALLED) base ## Build and qualify real images, working and broken; takes ARGS="NAME ... --keep"
 	$(BIN)/python corpus/run.py $(ARGS)
