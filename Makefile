@@ -26,8 +26,8 @@ test: ## Lint, types, import contracts and every test that needs neither a GPU n
 
 test-thorough: test ## The same as make test
 
-quick: lint ## The same, without the tests that need an engine
-	$(BIN)/pytest -n 2 --dist loadfile -m "not engine and not large and not gallery and not podman"
+quick: lint ## The same, without the slow tests and those that need an engine
+	$(BIN)/pytest -n 2 --dist loadfile -m "not engine and not slow and not large and not gallery and not podman and not gpu"
 
 test-gpu: $(INSTALLED) ## The tests that need a real GPU
 	$(BIN)/pytest -m gpu

@@ -10,6 +10,7 @@ from tests.support.cli import Harness
 from tests.support.cluster import stop as stop_cluster
 from tests.support.images import Images, claim_kept_images, connect, remove_images, remove_untagged_images
 from tests.support.registry import running_registry
+from tests.support.sharing import ROOT
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -35,11 +36,34 @@ SLOWEST = (
     "test_against_the_tool",
     "test_kit",
 )
+# Left out of `make quick`, and only of that: each downloads something large, or starts many processes.
+SLOW = (
+    "adoption/test_action.py",
+    "adoption/test_workflow.py",
+    "binaries/test_device_code.py",
+    "checks/gpu/test_cuda.py",
+    "checks/gpu/test_frameworks.py",
+    "checks/gpu/test_kit.py",
+    "checks/test_native_wheels.py",
+    "checks/test_uv_sync_contents.py",
+    "doctor/test_prune.py",
+    "doctor/test_venv.py",
+    "lint/test_growth.py",
+    "release/test_faults.py",
+    "release/test_rollback.py",
+    "report/test_pages.py",
+    "run/test_acceptance.py",
+    "test_waits.py",
+    "testing/test_pytest_check.py",
+)
 
 
 def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.path.stem not in SLOWEST)
+    slow = {ROOT / "tests" / name for name in SLOW}
     for item in items:
+        if item.path in slow:
+            item.add_marker(pytest.mark.slow)
         if "engine" in item.fixturenames:
             item.add_marker(pytest.mark.engine)
 

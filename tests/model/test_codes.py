@@ -2,20 +2,25 @@ import ast
 import re
 import typing
 
+import pytest
+
 from harness import CheckResult, Problem
 from harness.checks.gpu.stack.violation import Rule
 from harness.model.codes import codes
 from tests.support.sharing import ROOT
 
-NODES = [(path, node) for path in (ROOT / "harness").rglob("*.py") for node in ast.walk(ast.parse(path.read_text()))]
+
+@pytest.fixture(scope="module")
+def nodes():
+    return [(path, node) for path in (ROOT / "harness").rglob("*.py") for node in ast.walk(ast.parse(path.read_text()))]
 
 
-def test_each_code_is_used_and_each_that_is_used_is_explained():
+def test_each_code_is_used_and_each_that_is_used_is_explained(nodes):
     areas = "|".join({name.partition(".")[0] for name in codes()})
-    words = {node.value for _, node in NODES if isinstance(node, ast.Constant) and isinstance(node.value, str)}
+    words = {node.value for _, node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)}
     given = {
         node.value.value
-        for _, node in NODES
+        for _, node in nodes
         if isinstance(node, ast.keyword) and node.arg == "code" and isinstance(node.value, ast.Constant)
     }
     used = {word for word in words if re.fullmatch(rf"({areas})\.[a-z-]+", word)}
@@ -23,10 +28,10 @@ def test_each_code_is_used_and_each_that_is_used_is_explained():
     assert set(codes()) - used == {f"gpu-stack.{rule}" for rule in typing.get_args(Rule)}
 
 
-def test_no_check_makes_a_finding_without_a_code_and_a_subject():
+def test_no_check_makes_a_finding_without_a_code_and_a_subject(nodes):
     calls = [
         (path, node)
-        for path, node in NODES
+        for path, node in nodes
         if isinstance(node, ast.Call)
         and getattr(node.func, "id", "") == "Finding"
         and not {"preflight", "doctor"} & set(path.relative_to(ROOT).parts)
