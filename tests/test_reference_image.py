@@ -12,8 +12,13 @@ from tests.support.sharing import ROOT
 def qualified(folder, flavour):
     subprocess.run(["make", "reference"], cwd=ROOT, check=True, capture_output=True)
     run = Harness(folder).run("qualify", "--scenario", ROOT / f"scenarios/trainer-{flavour}.yaml")
-    # A busy machine may overrun the scenario's budget, and no test depends on speed.
-    return run.expect(1 if run.failed == ["cold-start"] else 0)
+    # A busy machine may overrun the budget, so the outcome is held to the times of the checks, whatever they were.
+    work = sum(run[name]["work_seconds"] or 0 for name in ("sync", "native"))
+    budget = run["cold-start"]
+    assert list(budget["facts"].get("checks", ())) == ["sync", "native"], run.stdout
+    assert (budget["facts"]["seconds"], budget["facts"]["max"]) == (pytest.approx(work, abs=0.01), 30), run.stdout
+    assert (budget["status"], run.failed) == (("failed", ["cold-start"]) if work > 30 else ("passed", [])), run.stdout
+    return run.expect(1 if work > 30 else 0)
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +30,13 @@ def cuda(images, tmp_path_factory):
 def test_cuda_scenario_builds_and_qualifies(cuda):
     assert cuda.report["scope"] == "cpu-only"
     assert [cuda.statuses[name] for name in ("sync", "native", "device")] == ["passed", "passed", "skipped"]
-    assert cuda["cold-start"]["facts"]["max"] == 30
+
+
+def test_cuda_scenario_rejects_it_for_a_budget_that_no_machine_meets(harness, cuda):
+    scenario = f"version: 1\nextends: {ROOT}/scenarios/trainer-cuda.yaml\nbudgets: [{{id: cold-start, checks: [sync, native], max: 1ms}}]"
+    options = ("--scenario", harness.write("tight.yaml", scenario), "--only", "cold-start")
+    run = harness.run("qualify", "--image", cuda.report["subject"]["id"], *options).expect(1)
+    assert run.failed == ["cold-start"]
 
 
 @pytest.mark.usefixtures("cuda")
@@ -37,10 +48,9 @@ def test_discovery_qualifies_it(harness, cuda):
     assert harness.qualify(cuda.report["subject"]["reference"]).expect(0)["sync"]["facts"]["extras"] == ["cuda12"]
 
 
-@pytest.mark.large  # test_discovery.py does the same to a small image
 def test_discovery_rejects_it_once_its_cache_is_emptied(harness, images, cuda):
     image = cuda.report["subject"]["reference"]
-    emptied = images.build(f"FROM {image}\nRUN rm -rf /opt/uv-cache/* # {cuda.report['subject']['id']}")
+    emptied = images.build(f"FROM {image}\nRUN rm -rf /opt/uv-cache/*")
     assert harness.qualify(emptied).expect(1).failed == ["sync"]
 
 

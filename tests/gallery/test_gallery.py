@@ -1,4 +1,4 @@
-"""Every known fault on a real image, with no scenario and with one. `make gallery` runs it, and prints what was found."""
+"""Every known fault on a real image, with no scenario and with one. `make gallery` prints what was found."""
 
 import json
 from functools import cache
@@ -53,8 +53,7 @@ def test_discovery_names_the_cause_and_the_fix(qualify, broken):
     run = qualify(broken.build)
     status = finding(run, broken)
     assert status, run.stdout + run.stderr
-    run.expect(1 if run.failed else 0)
-    assert not run.failed or status == "failed", "it was rejected for something else"
+    run.expect({"failed": 1, "warned": 0}[status])  # with a warning, nothing else may reject it
     assert not finding(qualify(WORKING[broken.twin].build).expect(0), broken)
     assert [secret for secret in parts.SECRETS if secret in run.everything()] == []
     FOUND["discovery"].setdefault(broken.fault, set()).add(status)

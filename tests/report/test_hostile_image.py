@@ -106,7 +106,9 @@ def test_terminal_and_summary_of_the_night(night):
     assert is_text(night.stdout + night.stderr, ["label"])
     assert not OBEYED.search(rendered(night.out.parent / "step-summary"))
     [job] = Night.model_validate_json((night.out / "night.json").read_text()).jobs
-    for log in (night.out / job.folder).rglob("*.log"):
+    logs = list((night.out / job.folder).rglob("*.log"))
+    assert logs
+    for log in logs:
         assert not OBEYED.search(log.read_bytes().decode())
 
 

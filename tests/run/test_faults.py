@@ -115,7 +115,7 @@ def test_command_that_prints_gigabytes_is_bounded(harness, images):
     assert run.statuses == {"ends": "passed", "middle": "error", "endless": "failed"}
     assert "it printed 2.0 GB" in run["ends"]["summary"]
     assert (run.out / "report.json").stat().st_size < 50_000
-    assert all(log.stat().st_size < 30_000_000 for log in run.out.rglob("*.log"))
+    assert max(log.stat().st_size for log in run.out.rglob("*.log")) < 30_000_000
 
 
 def test_no_engine_is_an_error_with_a_report(harness):
