@@ -148,9 +148,10 @@ CLEANING_UP = """
     import os, signal, sys, threading
     from harness.cli.errors import handled
     from harness.model.interrupts import uninterrupted
+    from harness.model.secrets import Secrets
     from harness.model.waits import Abandoned, wait_out
 
-    with handled(), uninterrupted():
+    with handled(Secrets()), uninterrupted():
         if sys.argv[1] == "before":
             signal.raise_signal(signal.SIGTERM)
         try:

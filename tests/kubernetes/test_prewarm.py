@@ -301,7 +301,7 @@ def test_a_bad_command_line_is_refused(module_namespace, harness, tiny, options,
         ("CreateContainerError", "executable file `/harness-prewarm-runs-nothing-1` not found in $PATH", Pulled(None)),
         ("CreateContainerError", "no space left on device", Stuck("CreateContainerError: no space left on device")),
         ("ImagePullBackOff", 'Back-off pulling image "x": ErrImagePull: x: not found', Stuck("ImagePullBackOff: x: not found")),
-        ("ErrImagePull", "pull QPS exceeded", Stuck("ErrImagePull: pull QPS exceeded", passing=True)),
+        ("ErrImagePull", "pull QPS exceeded", Stuck("ErrImagePull: pull QPS exceeded", is_transient=True)),
     ],
 )  # fmt: skip
 def test_what_a_waiting_container_proves(reason, message, verdict):
