@@ -20,8 +20,8 @@ def as_script(block):
     return re.sub(r"^(.*?) +# exits (\d)$", r'code=0; \1 || code=$?; test "$code" = \2', block, flags=re.MULTILINE)
 
 
-def test_tutorial_goes_from_a_first_verdict_to_a_promoted_tag(harness, images, shared_folder, tmp_path_factory):
-    with running_registry(shared_folder, tmp_path_factory.mktemp("registry"), auth=None) as registry:
+def test_tutorial_goes_from_a_first_verdict_to_a_promoted_tag(harness, images, tmp_path_factory):
+    with running_registry(tmp_path_factory.mktemp("registry"), auth=None) as registry:
         prefix = images.name("tutorial", registry.address)
         path = f"{Path(sys.executable).parent}:{harness.env['PATH']}"
         env = {**harness.env, "PATH": path, "BASE": images.base, "REGISTRY": prefix}
