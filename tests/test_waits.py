@@ -95,7 +95,9 @@ def test_jobs_of_a_killed_night(harness, interrupted):
     plan(harness, "app:1")
     with harness.write("harness-night/.jobs.lock", "").open() as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        interrupted("waiting for the jobs of a killed nightly run", "nightly", "--plan", "plan.yaml", number=signal.SIGINT)
+        interrupted(
+            "waiting for the jobs of a killed nightly run", "nightly", "--plan", "plan.yaml", number=signal.SIGINT
+        )
 
 
 @pytest.mark.parametrize(
