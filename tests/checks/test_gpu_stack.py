@@ -152,7 +152,8 @@ def test_baked_driver_and_hostile_variables_are_rejected(harness, images, image)
     assert "NVIDIA_VISIBLE_DEVICES=void lets no GPU in" in said
     assert "NVIDIA_DRIVER_CAPABILITIES=utility lacks compute" in said
     assert "NVIDIA_REQUIRE_CUDA excludes driver 525.105.17" in said
-    (doubt,) = (each for each in run["535.104.05"]["problems"] if each["severity"] == "warning")
+    (doubt,) = (each for each in run["535.104.05"]["problems"] if each["subject"] == "NVIDIA_REQUIRE_CUDA")
+    assert doubt["severity"] == "warning"
     assert "NVIDIA_REQUIRE_CUDA admits driver 535.104.05 only with one of: brand=tesla" in doubt["summary"]
     assert "NVIDIA_REQUIRE_CUDA" not in run.says("570.86.15")
 
