@@ -7,13 +7,17 @@ from harness.model.errors import HarnessError
 from harness.model.units import format_duration
 
 if TYPE_CHECKING:
-    from regex import Match
+    import regex
+
+    Match = regex.Match[str] | re.Match[str]
 
 FIX = "fix the image, or the pattern: it is a Python regular expression, and ^ and $ match at each line"
 _INVISIBLE = re.compile(r"\A[\ufeff\ufffd]{1,2}|\0|\x1b\[[\d;]{0,40}[mK]")  # a BOM, the NULs of UTF-16, colours
 
 
-def search(pattern: str, text: str, timeout: float) -> "Match[str] | None":
+def search(pattern: str, text: str, timeout: float) -> "Match | None":
+    if not re.search(r"[*+?{]", pattern):  # with no repeat it cannot run for long, and `regex` is slow to import
+        return re.search(pattern, text, re.MULTILINE)
     import regex  # unlike `re`, it can be held to a time, in any thread
 
     try:
@@ -23,7 +27,7 @@ def search(pattern: str, text: str, timeout: float) -> "Match[str] | None":
         raise HarnessError(message, "simplify them: nested repeats, as in (a|aa)+, can run for ever") from None
 
 
-def search_unwanted(pattern: str, text: str, timeout: float) -> "Match[str] | None":
+def search_unwanted(pattern: str, text: str, timeout: float) -> "Match | None":
     """Also as a person would read the two: whatever is missed here passes."""
     readings = [pattern]
     if not re.search(r"[\\^$|]|\.[*+]", pattern):
@@ -37,5 +41,5 @@ def spellings(unwanted: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys([unwanted, unwanted.replace("\n", "\r\n"), "\0".join(unwanted)]))
 
 
-def line_of(found: "Match[str] | re.Match[str]") -> int:
+def line_of(found: "Match") -> int:
     return found.string.count("\n", 0, found.start()) + 1

@@ -11,7 +11,6 @@ import typer
 
 from harness.model.errors import HarnessError, InputError
 from harness.model.outputs import refuse_overwriting
-from harness.model.waits import waiting_for
 
 
 def preflight(
@@ -27,6 +26,7 @@ def preflight(
     Reads the matrix on stdin. If every point binds, copies it to stdout and exits 0. Otherwise lists the
     problems on stderr and exits 1, or exits 2 if the harness could not tell.
     """
+    from harness.model.waits import waiting_for
     from harness.preflight.run import preflight as run
 
     if sys.stdin is None or sys.stdin.isatty():
