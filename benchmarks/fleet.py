@@ -29,7 +29,7 @@ IMAGES = [
 # The worst case: no node fits, so all are read.
 ADMISSION = """
 import sys
-from harness.targets.kubernetes import admission, connection
+from harness.cluster import admission, connection
 cluster = connection.connect("test")
 container = {"name": "c", "image": "none", "resources": {"limits": {"nvidia.com/gpu": "16"}}}
 try:

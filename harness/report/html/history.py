@@ -18,15 +18,15 @@ def render(runs: Sequence[PastRun]) -> str:
     return render_template("history.html", runs=runs, jobs=jobs, latest=latest, tally=_tally, rows=_rows)
 
 
-def _rows(runs: Sequence[PastRun], job_cells: Callable[..., str]) -> Iterator[tuple[str, str, str, str]]:
+def _rows(runs: Sequence[PastRun], job_cells: Callable[..., str]) -> Iterator[tuple[str, ...]]:
     """Most rows repeat another's middle cells, and rendering those anew doubles the page's time."""
     cells = cache(job_cells)
     for run in runs:
         flags = tuple(dict.fromkeys(flag.kind for flag in run.flags))
         digest = (run.digest or "").removeprefix("sha256:")[:12]
-        middle = cells(run.verdict, flags, run.scope, run.image, run.scenario, run.target, digest)
+        middle = cells(run.verdict, flags, run.scope, run.image, run.scenario, run.target)
         why = [run.reason] * (run.verdict != "qualified") + [flag.summary for flag in run.flags]
-        yield run.started_at[:16].replace("T", " "), middle, format_duration(run.seconds), "; ".join(why)
+        yield run.started_at[:16].replace("T", " "), middle, digest, format_duration(run.seconds), "; ".join(why)
 
 
 def _tally(runs: Sequence[PastRun]) -> str:
