@@ -26,6 +26,12 @@ rules:
     resources: [pods/exec] # the probe's channel; a WebSocket opens with get, and newer servers also ask for create
     verbs: [get, create]
   - apiGroups: [""]
+    resources: [pods/log] # what the command of a `start` check prints
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [pods/portforward] # its ports and requests
+    verbs: [get, create]
+  - apiGroups: [""]
     resources: [events, resourcequotas] # why a pod waits, and whether one more fits
     verbs: [list]
 ---

@@ -28,6 +28,7 @@ class Arguments(Spec):
     variables: dict[str, str]
     only: Many[str]
     strict: bool
+    no_start: bool
     out: Path
     sign_key: str | None
     stall_timeout: Annotated[Duration, Field(gt=0, le=365 * 86400)]  # as for text; a number is not parsed
@@ -36,7 +37,7 @@ class Arguments(Spec):
         labels = [f"{name}={value}" for name, value in self.node_selector.items()]
         same = {"image", "scenario", "discover", "gpu", "accelerator", "target", "variables", "only", "strict", "out"}
         return Request(
-            **self.model_dump(include={*same, "sign_key", "plain_http"}),
+            **self.model_dump(include={*same, "sign_key", "plain_http", "no_start"}),
             stall_seconds=self.stall_timeout,
             gpus=selection.parse(self.gpus),
             passthrough=None if self.passthrough == "auto" else self.passthrough,

@@ -41,6 +41,7 @@ def qualify(
     variables: Mapping[str, str] | None = None,
     only: Sequence[str] = (),
     strict: bool = False,
+    no_start: bool = False,
     out: str | os.PathLike[str] | None = None,
     sign_key: str | os.PathLike[str] | None = None,
     stall_timeout: float | str = "15m",
@@ -67,6 +68,7 @@ def qualify(
         variables: Values for the scenario's variables and secrets, as for --set.
         only: Ids of the checks to run, with their needs. The verdict is then `incomplete` at best.
         strict: Turns every warning into a failure.
+        no_start: Keeps discovery from running the image's ENTRYPOINT and CMD.
         out: A folder for report.json, its views and the logs. Default: none is kept.
         sign_key: A private key in PEM, or `env://NAME`. The signed report is written to `out` too.
         stall_timeout: Seconds, or text like `15m`, after which a pull or build with no progress is given up.
@@ -97,6 +99,7 @@ def qualify(
             "variables": variables or {},
             "only": only,
             "strict": strict,
+            "no_start": no_start,
             "out": Path(scratch, "out") if out is None else os.fspath(out),
             "sign_key": sign_key and os.fspath(sign_key),
             "stall_timeout": stall_timeout,

@@ -11,10 +11,11 @@ from pydantic import AfterValidator
 
 from harness.model.errors import HarnessError, ImageFault
 from harness.model.image import ImageConfig
-from harness.model.report import Accelerator, Accepted, Finding, Status, Step
+from harness.model.report import Accelerator, Accepted, Finding, Problem, Status, Step
 from harness.model.spec import Duration, Many, Spec, Text
 from harness.targets.protocol import Purpose, Restriction, Session
 from harness.targets.queries import DEFAULT_TIMEOUT, Query
+from harness.targets.started import Command, OnOutput, Started, cannot_start
 
 
 def _identifier(text: str) -> str:
@@ -45,6 +46,8 @@ class Context:
     open_restricted: Callable[[Restriction], Session | None] = lambda _: None  # likewise; None if it cannot be had
     unmounted: Callable[[], Session | None] = lambda: None  # the image alone, if the scenario mounts anything
     history: Callable[[], Sequence[str] | None] = lambda: None
+    start: Callable[[Command, OnOutput], Started] = cannot_start  # the image's own command; the caller closes it
+    progress: Callable[[str], None] = lambda _: None
     no_gpu_because: str = "this run has none"  # if not `has_gpu`
 
 
@@ -65,6 +68,7 @@ class Outcome:
     parts: "Mapping[str, Outcome]" = field(default_factory=dict)  # each is a row of its own, as CHECK::NAME
     accepted: Sequence[Accepted] = ()
     unchecked: "Outcome | None" = None  # what it comes to with no finding left, where that is not a pass
+    not_checked: Problem | None = None  # for the report's list; the check then has a row only if it has findings
 
     @property
     def findings(self) -> list[Finding]:
@@ -171,6 +175,10 @@ class Check(Spec):
     def reads(self) -> Iterable[Query[Any]]:
         """What `run` is sure to ask. The reads of all INSPECT checks travel in one batch."""
         return ()
+
+    def begin(self, context: Context) -> Callable[[], Outcome] | None:
+        """For work that goes on beside the other checks. What it returns is called in place of `run`."""
+        return None
 
     @abstractmethod
     def run(self, context: Context) -> Outcome: ...

@@ -21,6 +21,7 @@ KINDS = {
     "gpu-stack": "harness.checks.gpu.stack.check:GpuStackCheck",
     "pytest": "harness.checks.pytest.check:PytestCheck",
     "entrypoint": "harness.checks.workload.entrypoint.check:EntrypointCheck",
+    "start": "harness.checks.workload.start.check:StartCheck",
     "credentials": "harness.checks.files.credentials.check:CredentialsCheck",
     "user": "harness.checks.deployment.user:UserCheck",
     "restricted": "harness.checks.deployment.restricted:RestrictedCheck",

@@ -95,6 +95,9 @@ def qualify(
         typer.Option(metavar="TIME", help="Gives up on a pull or a build that makes no progress for this long."),
     ] = "15m",
     strict: Annotated[bool, typer.Option("--strict", help="Turns every warning into a failure.")] = False,
+    no_start: Annotated[
+        bool, typer.Option("--no-start", help="Keeps discovery from running the image's ENTRYPOINT and CMD.")
+    ] = False,
 ) -> None:
     """Boot an image and prove that it works.
 
@@ -127,6 +130,7 @@ def qualify(
         only=only or (),
         out=out,
         strict=strict,
+        no_start=no_start,
         stall_seconds=stall_seconds,
         pod=pod_settings(pod, namespace, node_selector or ()),
         plain_http=plain_http or (),

@@ -12,6 +12,12 @@ class Block(str):
     """Text that was written with | or >, and so ends in a line break that its writer may not mean."""
 
 
+class Literal(str):
+    """Unquoted text that JSON would read as a number, true or false."""
+
+    is_literal = True
+
+
 class DocumentError(Exception):
     """The message names the file, the place and the cause."""
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import yaml
 
-from harness.documents.document import Block, Document, DocumentError, KeyPath
+from harness.documents.document import Block, Document, DocumentError, KeyPath, Literal
 from harness.documents.scalars import MERGE, SCALAR_TAGS, typed_scalar
 from harness.documents.text import read_text
 
@@ -18,6 +18,7 @@ MAX_DEPTH = 32
 MAX_VALUES = 200_000
 MAX_CHARACTERS = 16 << 20
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
+_LITERAL = re.compile(r"true|false|-?(0|[1-9]\d{0,30})(\.\d{1,30})?([eE][-+]?\d{1,2})?", re.ASCII)
 _PLAIN_TAGS = frozenset(f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "map", "seq"))
 _FENCE = re.compile(r"^(```|~~~)", re.MULTILINE)
 # The spaces that come along with text copied from a web page. To YAML they are letters.
@@ -152,7 +153,11 @@ class _Reader:
         self._check_spaces(event, is_key)
         if event.style in ("|", ">"):
             return Block(event.value)
-        return None if not event.style and event.tag is None and event.value in _NULLS else event.value
+        if event.style or event.tag is not None:
+            return event.value
+        return (
+            None if event.value in _NULLS else Literal(event.value) if _LITERAL.fullmatch(event.value) else event.value
+        )
 
     def _collection(self, start: Any, path: KeyPath) -> _Node:
         items: list[Any] = []

@@ -46,7 +46,7 @@ def pin(engine: Engine, reference: str, inspected: dict[str, Any], ask_registry:
     )
     if digest and ask_registry and not is_single:
         subject = _with_manifest(subject)
-    return Pinned(inspected["Id"], subject, _config(inspected.get("Config") or {}, platform))
+    return Pinned(inspected["Id"], subject, ImageConfig.of(inspected.get("Config") or {}, platform))
 
 
 def _registry_identity(reference: str, repo_digests: list[str]) -> tuple[str | None, list[str]]:
@@ -92,17 +92,3 @@ def _descriptor(engine: Engine, name: str) -> dict[str, Any]:
     except ENGINE_FAULTS:
         return {}  # the manifest digest stays unknown, and the report says null
     return found
-
-
-def _config(config: dict[str, Any], platform: str) -> ImageConfig:
-    return ImageConfig(
-        user=config.get("User") or "",
-        workdir=config.get("WorkingDir") or "/",
-        env={name: value for name, _, value in (item.partition("=") for item in config.get("Env") or [])},
-        labels=config.get("Labels") or {},
-        entrypoint=tuple(config.get("Entrypoint") or ()),
-        cmd=tuple(config.get("Cmd") or ()),
-        volumes=tuple(config.get("Volumes") or ()),
-        ports=tuple(config.get("ExposedPorts") or ()),
-        platform=platform,
-    )

@@ -1,15 +1,22 @@
 """What an image says of itself, and how a scenario says to build one."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, model_validator
 
 from harness.model.errors import InputError
 from harness.model.spec import HostPath, Many, Spec, Text, Variables, derived
+
+
+@dataclass(frozen=True)
+class HealthCheck:
+    argv: tuple[str, ...]
+    timeout: float
+    patience: float  # the seconds of failures after which an engine calls the container unhealthy
 
 
 @dataclass(frozen=True)
@@ -23,6 +30,39 @@ class ImageConfig:
     volumes: tuple[str, ...]
     platform: str
     ports: tuple[str, ...] | None = None  # like 8080/tcp; None where the target cannot tell
+    health_check: HealthCheck | None = None
+    stop_signal: str = "SIGTERM"
+
+    @classmethod
+    def of(cls, config: Mapping[str, Any], platform: str) -> Self:
+        """From an engine or a registry. Raises AttributeError or TypeError if it is malformed."""
+        return cls(
+            user=str(config.get("User") or ""),
+            workdir=str(config.get("WorkingDir") or "/"),
+            env={name: value for name, _, value in (item.partition("=") for item in config.get("Env") or [])},
+            labels={name: str(value) for name, value in (config.get("Labels") or {}).items()},
+            entrypoint=tuple(map(str, config.get("Entrypoint") or ())),
+            cmd=tuple(map(str, config.get("Cmd") or ())),
+            volumes=tuple(config.get("Volumes") or ()),
+            ports=tuple(config.get("ExposedPorts") or ()),
+            platform=platform,
+            health_check=_health_check(config.get("Healthcheck") or {}, config.get("Shell") or ("/bin/sh", "-c")),
+            stop_signal=str(config.get("StopSignal") or "SIGTERM"),
+        )
+
+    def command(self, entrypoint: Sequence[str] | None = None, args: Sequence[str] | None = None) -> tuple[str, ...]:
+        """What a container runs, with either part replaced."""
+        first = self.entrypoint if entrypoint is None else entrypoint
+        return (*(first if any(first) else ()), *(self.cmd if args is None else args))
+
+
+def _health_check(given: Mapping[str, Any], shell: Sequence[str]) -> HealthCheck | None:
+    form, *words = map(str, given.get("Test") or ["NONE"])
+    if form not in ("CMD", "CMD-SHELL") or not words:
+        return None
+    timeout, interval = ((given.get(key) or 30e9) / 1e9 for key in ("Timeout", "Interval"))
+    patience = (given.get("StartPeriod") or 0) / 1e9 + interval * (given.get("Retries") or 3)
+    return HealthCheck((*(map(str, shell) if form == "CMD-SHELL" else ()), *words), timeout, patience)
 
 
 class BuildSecret(Spec):

@@ -122,6 +122,20 @@ class CheckResult(Record):
     log: str | None = None
 
 
+class NotChecked(Record):
+    """What discovery tried, and could not judge. It leaves the verdict alone."""
+
+    id: str
+    kind: str
+    summary: str
+    found: str | None = None
+    fix: str | None = None
+    seconds: float = 0
+    facts: dict[str, JsonValue] = {}
+    rerun: str | None = None
+    log: str | None = None
+
+
 class Report(Record):
     version: Literal[1] = Field(1, alias="schema")
     gate: str = "qualify"
@@ -138,5 +152,6 @@ class Report(Record):
     runner: Runner
     steps: tuple[Step, ...] = ()
     checks: tuple[CheckResult, ...] = ()
+    not_checked: tuple[NotChecked, ...] = ()
     notes: tuple[str, ...] = ()
     error: Problem | None = None

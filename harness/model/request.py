@@ -31,6 +31,7 @@ class Request:
     variables: Mapping[str, str] = field(default_factory=dict)
     only: Sequence[str] = ()
     strict: bool = False
+    no_start: bool = False  # discovery runs neither the image's command nor its ENTRYPOINT
     out: Path = Path("harness-out")
     stall_seconds: float = 900
     gpus: Selection = field(default_factory=Selection)

@@ -39,11 +39,12 @@ class Inherited(str):
     """Text from another file. If it is a path on the host, it is relative to that file's folder."""
 
     folder: Path
+    is_literal: bool  # as the loader marked it
 
     @classmethod
     def of(cls, text: str, folder: Path) -> Self:
         inherited = cls(text)
-        inherited.folder = folder
+        inherited.folder, inherited.is_literal = folder, getattr(text, "is_literal", False)
         return inherited
 
 

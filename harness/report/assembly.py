@@ -39,7 +39,8 @@ def finished(
 ) -> Report:
     """`order` is the scenario's, and other rows come first. `gaps` say what else was required and did not run."""
     places = {check_id: place for place, check_id in enumerate(order)}
-    results = sorted((each.result for each in checked), key=lambda row: places.get(row.id.partition(PART)[0], -1))
+    rows = (each.result for each in checked if each.has_row)
+    results = sorted(rows, key=lambda row: places.get(row.id.partition(PART)[0], -1))
     verdict, reason = decide(results, error, gaps, is_lint=begun.gate == "lint")
     return begun.model_copy(
         update={
@@ -49,6 +50,7 @@ def finished(
             "seconds": round(time.monotonic() - began, 3),
             "steps": journal.steps,
             "checks": tuple(results),
+            "not_checked": tuple(each.not_checked for each in checked if each.not_checked),
             "notes": journal.notes,
             "error": error,
         }

@@ -3,14 +3,14 @@
 from collections import Counter
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from harness.model.report import CheckResult, Finding, Report, Status, Verdict
+from harness.model.report import CheckResult, Finding, NotChecked, Report, Status, Verdict
 from harness.report import text
 
 _ELEMENTS = {Status.FAILED: "failure", Status.ERROR: "error", Status.SKIPPED: "skipped"}
 
 
 def render(report: Report) -> str:
-    checks = [*report.checks, *_run_itself(report)]
+    checks = [*report.checks, *map(_as_skipped, report.not_checked), *_run_itself(report)]
     counts = Counter(check.status for check in checks)
     name = text.one_line(report.scenario.name)
     totals = {
@@ -39,6 +39,11 @@ def render(report: Report) -> str:
             SubElement(case, "system-out").text = f"{check.status}: {text.one_line(check.summary)}\n{body}".strip()
     indent(suites)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(suites, encoding="unicode")}\n'
+
+
+def _as_skipped(entry: NotChecked) -> CheckResult:
+    summary = f"not checked: {entry.summary}"
+    return CheckResult(id=entry.id, kind=entry.kind, status=Status.SKIPPED, summary=summary, hint=entry.fix)
 
 
 def _run_itself(report: Report) -> list[CheckResult]:

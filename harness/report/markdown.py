@@ -29,6 +29,9 @@ def _lines(report: Report) -> Iterator[str]:
     yield f"{text.tally(report)} in {format_duration(report.seconds)}; {text.scope(report)}.\n"
     if report.verdict is not Verdict.QUALIFIED:
         yield f"Why: {code(report.reason)}\n"
+    for entry in report.not_checked:
+        yield f"Not checked, {code(entry.id)}: {code(entry.summary)}\n"
+        yield from map(_block, filter(None, [text.details(text.not_checked_rows(entry))]))
     if report.error and (body := text.details(text.problem_rows(report.error))):
         yield _block(body)
     facts = (

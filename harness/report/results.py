@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from harness.checks.base import Outcome, judged
 from harness.model.journal import Journal
-from harness.model.report import PART, CheckResult, Finding, Status
+from harness.model.report import PART, CheckResult, Finding, NotChecked, Status, Step
 from harness.report.acceptance import Acceptance
 from harness.report.text import one_line
 
@@ -19,6 +19,11 @@ class Checked:
     result: CheckResult
     is_usable: bool  # others may build on it, which --strict does not change
     kernel_ran: bool
+    not_checked: NotChecked | None = None
+
+    @property
+    def has_row(self) -> bool:
+        return not self.not_checked or bool(self.result.problems or self.result.accepted)
 
 
 @dataclass(frozen=True)
@@ -53,8 +58,15 @@ class Judge:
             log=self.journal.log(f"check-{check_id}", outcome.log) if outcome.log else None,
             **self.journal.secrets.mask_all(words),  # type: ignore[arg-type]
         )
-        self.journal.listener.check(result)
-        return Checked(result, is_usable, outcome.kernel_ran)
+        entry, listener = None, self.journal.listener
+        if outcome.not_checked:
+            told = self.journal.secrets.mask_all(outcome.not_checked.model_dump())
+            entry = NotChecked(**{**result.model_dump(), **told})
+        if (checked := Checked(result, is_usable, outcome.kernel_ran, entry)).has_row:
+            listener.check(result)
+        else:
+            listener.step(Step(name=check_id, seconds=result.seconds), f"not checked: {result.summary}")
+        return checked
 
     def part(self, check_id: str, name: str, kind: str, outcome: Outcome, taken: Collection[str]) -> Checked:
         """Unlike an id, the name is any text. Masking may make two names the same, and no row may be lost."""

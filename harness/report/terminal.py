@@ -99,6 +99,9 @@ class Terminal(Listener):
         troubled = [check for check in own if check.problems]
         for check in sorted(troubled, key=lambda check: check.status is not Status.FAILED):
             self._findings(check)
+        for entry in report.not_checked:
+            self._print(f"\n{self._paint(_YELLOW, '-')} {text.one_line(f'{entry.id}: not checked: {entry.summary}')}")
+            self._details(list(text.not_checked_rows(entry)))
 
     def _findings(self, check: CheckResult) -> None:
         self._print("")

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from harness.model.report import Accepted, CheckResult, Finding, Problem, Report, Status, Verdict
+from harness.model.report import Accepted, CheckResult, Finding, NotChecked, Problem, Report, Status, Verdict
 from harness.model.units import count, listing
 
 MARKS = {Status.PASSED: "✓", Status.FAILED: "✗", Status.WARNED: "!", Status.SKIPPED: "-", Status.ERROR: "?"}
@@ -94,6 +94,11 @@ def closing_rows(check: CheckResult) -> Iterator[tuple[str, str]]:
         yield "advice" if check.status is Status.PASSED else "fix", check.hint
 
 
+def not_checked_rows(entry: NotChecked) -> Iterator[tuple[str, str]]:
+    rows = (("found", entry.found), ("fix", entry.fix), ("rerun", entry.rerun), ("log", entry.log))
+    return ((label, text) for label, text in rows if text)
+
+
 def details(rows: Iterator[tuple[str, str]], indent: str = "") -> str:
     hanging = "\n" + indent + " " * 10
     return "\n".join(printable(indent + f"{label:<9} " + text.replace("\n", hanging)) for label, text in rows)
@@ -101,7 +106,8 @@ def details(rows: Iterator[tuple[str, str]], indent: str = "") -> str:
 
 def tally(report: Report) -> str:
     counts = Counter(check.status for check in report.checks)
-    return ", ".join(f"{counts[status]} {status}" for status in Status if counts[status]) or "no checks"
+    words = ", ".join(f"{counts[status]} {status}" for status in Status if counts[status]) or "no checks"
+    return words + (f", {len(report.not_checked)} not checked" if report.not_checked else "")
 
 
 def verdict(report: Report) -> str:

@@ -31,7 +31,10 @@ class Run:
         from harness.run.discovery.plan import discover
 
         with self.journal.step("discover") as step:
-            plan = discover(self.backend, self.context.session, self.request.accelerator or given)
+            plan = discover(
+                self.backend, self.context.session, self.request.accelerator or given, self.request.no_start
+            )
+            self.journal.secrets.add_named(plan.environment)
             step.text = plan.summary
         return plan
 
@@ -78,6 +81,7 @@ def boot(request: Request, target: Target, journal: Journal) -> Iterator[Run]:
         context = Context(
             session, config, backend.search_roots, open_restricted=backend.open_restricted, history=backend.history
         )
+        context = replace(context, start=backend.start, progress=journal.progress)
         yield Run(request, target, backend, journal, context)
         has_ended_well = True
     finally:

@@ -3,7 +3,7 @@
 import re
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from harness.checks.base import Check, Context, Outcome, Venv, failed, finding_of
@@ -32,12 +32,14 @@ class _Execution:
         self._shared: Session | None = run.context.session if run.backend.inspection_can_work() else None
         self._may_take_shared: Check | None = None
         self._ids: list[str] = []
+        self._begun: dict[str, Callable[[], Outcome]] = {}
         self._venvs: dict[str, tuple[Session, Venv]] = {}
 
     def results(self, scenario: Scenario, only: Sequence[str]) -> Iterator[Checked]:
         self._ids = [check.id for check in scenario.checks]
         checks = scenario.chosen(only)
         checks = grouping.by_container(checks) if self._backend.gpus_are_exclusive else checks
+        self._begun = {check.id: finish for check in checks if (finish := check.begin(self._inspection))}
         inspected = self._inspect([check for check in checks if check.purpose is Purpose.INSPECT])
         self._may_take_shared = _next_user_of_inspection(checks)
         users = Counter(check.venv_source for check in checks)
@@ -103,6 +105,8 @@ class _Execution:
         return None
 
     def _work(self, check: Check) -> tuple[Outcome, float]:
+        if check.purpose is Purpose.START:
+            return self._start(check)
         started = time.monotonic()
         try:
             session, venv = self._session_for(check)
@@ -119,6 +123,13 @@ class _Execution:
         if outcome.work_seconds is None:
             outcome = replace(outcome, work_seconds=seconds)
         return outcome, booting + seconds
+
+    def _start(self, check: Check) -> tuple[Outcome, float]:
+        if self._backend.gpus_are_exclusive and self._shared and check.wants_own_container:
+            self._shared.close()
+        finish = self._begun.get(check.id)
+        outcome, seconds = _attempt(check, self._inspection, finish)
+        return outcome, max(seconds, outcome.work_seconds or 0)
 
     def _session_for(self, check: Check) -> tuple[Session, Venv | None]:
         if check.venv_source:
@@ -139,7 +150,7 @@ class _Execution:
 
 def _next_user_of_inspection(checks: Sequence[Check]) -> Check | None:
     """The first check that wants a new container, if no other would use the shared one. That saves a boot."""
-    working = [check for check in checks if check.purpose is not Purpose.INSPECT and not check.venv_source]
+    working = [check for check in checks if check.purpose in (Purpose.WORK, Purpose.SYNC) and not check.venv_source]
     return working[0] if working and all(check.wants_own_container for check in working) else None
 
 
@@ -147,10 +158,10 @@ def _is_as_new(session: Session) -> bool:
     return session.alive and session.is_container and session.is_untouched and session.has_no_network
 
 
-def _attempt(check: Check, context: Context) -> tuple[Outcome, float]:
+def _attempt(check: Check, context: Context, finish: Callable[[], Outcome] | None = None) -> tuple[Outcome, float]:
     started = time.monotonic()
     try:
-        outcome = check.run(context)
+        outcome = finish() if finish else check.run(context)
     except HarnessError as error:
         outcome = failed(finding_of(error, check.id))
     outcome = _without_temporary_paths(outcome)

@@ -115,12 +115,14 @@ def _run(prepared: Prepared, target: Target, judge: Judge) -> Generator[Checked 
     journal.listener.expect(list(scenario.kinds))
     checked = list(_lint(scenario, judge)) if prepared.job.build and target.lints_before_build else []
     yield from checked
+    unproven = None
     with boot(request, target, journal) as run:
         if scenario.discover:
             plan = run.discover(scenario.accelerator).beside(scenario.checks, scenario.kinds)
             for note in plan.notes:
                 journal.note(note)
-            yield from map(Gap, plan.gaps)
+            unproven = plan.nothing_to_prove if plan.nothing_to_prove in plan.gaps else None
+            yield from (Gap(gap) for gap in plan.gaps if gap != unproven)
             found = {"checks": plan.checks, "accelerator": scenario.accelerator or plan.accelerator}
             yield (scenario := scenario.model_copy(update=found))
             journal.listener.expect(list(scenario.kinds))
@@ -133,11 +135,19 @@ def _run(prepared: Prepared, target: Target, judge: Judge) -> Generator[Checked 
         for each in execute(run, scenario, judge, checked):
             checked.append(each)
             yield each
+        if unproven and not any(map(_has_served, checked)):
+            yield Gap(unproven)
         if not request.only:
             yield from judge.unused_acceptances(checked)
         if request.gpu == "require" and not any(each.kernel_ran for each in checked):
             why = "no check ran a kernel on it" if run.context.has_gpu else run.context.no_gpu_because
             yield Gap(f"a GPU is required, but {why}")
+
+
+def _has_served(checked: Checked) -> bool:
+    """A command that only exits 0 or stays up proves no more than `true` or `sleep` would."""
+    result = checked.result
+    return result.kind == "start" and checked.is_usable and result.facts.get("state") in ("listening", "healthy")
 
 
 def _lint(scenario: Scenario, judge: Judge) -> Iterator[Checked]:

@@ -12,6 +12,7 @@ from harness.model.request import Route
 from harness.targets.answers import Identity, Vendor
 from harness.targets.channel import Reply
 from harness.targets.queries import Query
+from harness.targets.started import Command, OnOutput, Started, cannot_start
 
 T = TypeVar("T")
 
@@ -23,6 +24,7 @@ class Purpose(Enum):
     UNMOUNTED = "as INSPECT, but without the scenario's mounts"
     WORK = "commands and imports, as the scenario runs them"
     SYNC = "as WORK, but with no network"
+    START = "no session: the check starts the image's own command"
 
 
 @dataclass(frozen=True)
@@ -123,6 +125,10 @@ class Backend(ABC):
     def open_restricted(self, restriction: Restriction) -> Session | None:
         """A WORK session under this restriction, or None where it cannot be imposed."""
         return None
+
+    def start(self, command: Command, on_output: OnOutput) -> Started:
+        """The image's command, with the scenario's settings and GPUs unless it is isolated. The caller closes it."""
+        return cannot_start(command, on_output)
 
     def history(self) -> Sequence[str] | None:
         """The command behind each of the image's layers, oldest first. None where that is not known."""

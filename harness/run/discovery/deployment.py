@@ -1,9 +1,11 @@
 """The checks of how an image starts and what it asks of its deployment. Only what is certain fails."""
 
 import posixpath
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 
 from harness.checks.base import Check
+from harness.checks.code import Runtime
 from harness.checks.deployment.device_groups import DeviceGroupsCheck
 from harness.checks.deployment.restricted import RestrictedCheck
 from harness.checks.deployment.user import UserCheck
@@ -11,13 +13,16 @@ from harness.checks.files.credentials.check import CredentialsCheck
 from harness.checks.python.imports.check import ImportsCheck
 from harness.checks.workload.entrypoint import words
 from harness.checks.workload.entrypoint.check import EntrypointCheck
+from harness.checks.workload.start import wrapper
+from harness.checks.workload.start.discovered import DiscoveredStart
+from harness.model.errors import ImageFault
 from harness.model.image import ImageConfig
 from harness.model.report import Accelerator, Finding
 from harness.run.discovery.environments import Environment
 from harness.run.discovery.workloads import Workload
 from harness.targets.answers import FoundProject, Identity
 from harness.targets.protocol import Session
-from harness.targets.queries import Which
+from harness.targets.queries import Which, as_env
 
 
 def of_the_image(config: ImageConfig | None, identity: Identity, accelerator: Accelerator | None) -> Iterator[Check]:
@@ -32,6 +37,12 @@ def of_the_image(config: ImageConfig | None, identity: Identity, accelerator: Ac
             yield DeviceGroupsCheck(id="device-groups", severity="warning")
 
 
+def of_the_command(config: ImageConfig | None, no_start: bool) -> Iterator[Check]:
+    if config and not wrapper.is_bare(config.command()):
+        has_own_user = config.user.partition(":")[0] not in ("", "0", "root")
+        yield DiscoveredStart(id="start", is_off=no_start, has_own_user=has_own_user)
+
+
 def of_the_jobs(
     config: ImageConfig | None, identity: Identity, workloads: Sequence[Workload], planned: Sequence[Check]
 ) -> Iterator[Check]:
@@ -44,6 +55,32 @@ def of_the_jobs(
         if python := workload.where.get("python"):
             name, needs = f"restricted{workload.suffix}", (imports[python],)
             yield RestrictedCheck(id=name, python=python, needs=needs, caches=False, severity="warning")
+
+
+def only_behind_the_entrypoint(
+    config: ImageConfig, session: Session, environments: Sequence[Environment], wrapped: Mapping[str, str]
+) -> Finding | None:
+    """`docker exec`, and a pod's own `command`, do not go through the ENTRYPOINT."""
+    sites = {site.path for found in environments for site in found.sites}
+
+    def finds_packages(env: Mapping[str, str]) -> bool:
+        with suppress(ImageFault):
+            python = session.ask(Which(("python", "python3"), as_env(env)))
+            return bool(python and sites.intersection(Runtime(session, python, env).layout().real_sites))
+        return False
+
+    if not (wrapped and sites) or finds_packages({}) or not finds_packages(wrapped):
+        return None
+    name = "PYTHONPATH" if "PYTHONPATH" in wrapped and not finds_packages({"PATH": wrapped.get("PATH", "")}) else "PATH"
+    first = wrapped.get(name, "").partition(":")[0]
+    return Finding(
+        code="discovery.needs-entrypoint",
+        subject=name,
+        summary="without the ENTRYPOINT, as under `docker exec` or a pod's own `command`, `python` finds no package",
+        expected=f"{first} on the image's own {name}",
+        found=f"only {config.entrypoint[0]} puts it there",
+        fix=f"also set ENV {name}={first}{':$PATH' if name == 'PATH' else ''} in the final stage",
+    )
 
 
 def venv_off_path(

@@ -80,16 +80,17 @@ class Shipped:
     unseen: tuple[FoundSite, ...]  # packages that no interpreter finds, as the image's user
 
 
-def shipped(session: Session, sites: Sequence[FoundSite]) -> Shipped:
+def shipped(session: Session, sites: Sequence[FoundSite], env: Mapping[str, str]) -> Shipped:
+    """`env` is what a wrapper ENTRYPOINT sets."""
     by_python: defaultdict[str | None, list[FoundSite]] = defaultdict(list)
-    default = Runtime(session, None, {}).interpreter()
+    default = Runtime(session, None, env).interpreter()
     for site in sites:
         if site.distributions.keys() - INSTALLERS and site.path != DEBIANS_OWN:
             # A folder outside any prefix, as from `pip install --target`, can only be on PYTHONPATH.
             by_python[site.python if site.python_version else default].append(site)
     environments, unseen = [], []
     for python, own in by_python.items():
-        searched = _searched(session, python) if python else ()
+        searched = _searched(session, python, env) if python else ()
         seen = tuple(site for site in own if searched is None or site.path in searched)
         unseen += [site for site in own if site not in seen and site.python_version]
         if python and seen:
@@ -97,8 +98,8 @@ def shipped(session: Session, sites: Sequence[FoundSite]) -> Shipped:
     return Shipped(tuple(environments), tuple(unseen))
 
 
-def _searched(session: Session, python: str) -> Sequence[str] | None:
+def _searched(session: Session, python: str, env: Mapping[str, str]) -> Sequence[str] | None:
     try:
-        return Runtime(session, python, {}).layout().real_sites
+        return Runtime(session, python, env).layout().real_sites
     except ImageFault:
         return None  # it does not start, which its imports check will say

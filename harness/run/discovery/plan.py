@@ -6,10 +6,12 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 from harness.checks.base import Check, Outcome, failed, finding_of
+from harness.checks.code import CodeCheck
 from harness.checks.python.imports.check import ImportsCheck
 from harness.checks.python.installed import INSTALLERS
 from harness.checks.uv.lock import UvLockCheck
 from harness.checks.uv.sync.check import UvSyncCheck
+from harness.checks.workload.start import wrapper
 from harness.model.errors import ImageFault, InputError, WrongPlatform
 from harness.model.report import Accelerator, Finding, Status
 from harness.model.units import listing
@@ -35,7 +37,8 @@ class Plan:
     notes: list[str] = field(default_factory=list)
     gaps: list[str] = field(default_factory=list)
     findings: dict[str, Outcome] = field(default_factory=dict)
-    nothing_to_prove: str | None = None  # the one of its gaps that a written check fills
+    nothing_to_prove: str | None = None  # the one of its gaps that a written check fills, or a server that starts
+    environment: dict[str, str] = field(default_factory=dict)  # what a wrapper ENTRYPOINT sets for the checks
 
     def beside(self, own: Sequence[Check], taken: Collection[str]) -> "Plan":
         """With a scenario's own checks. Each takes the place of what was discovered under its id."""
@@ -56,16 +59,20 @@ class Plan:
         )
 
 
-def discover(backend: Backend, session: Session, accelerator: Accelerator | None) -> Plan:
+def discover(backend: Backend, session: Session, accelerator: Accelerator | None, no_start: bool = False) -> Plan:
     """`accelerator` is the user's word, which outranks what the image shows."""
-    cache_dir = session.identity.env.get("UV_CACHE_DIR")
+    cache_dir, config = session.identity.env.get("UV_CACHE_DIR"), backend.config
     if session.identity.python is None:
         plan = _without_python(session)
-        plan.checks += tuple(deployment.of_the_image(backend.config, session.identity, None))
-        return plan
-    known_caches = (posixpath.normpath(cache_dir),) if cache_dir else ()
-    survey = session.ask(Survey(backend.search_roots, known_caches, timeout=_SURVEY_SECONDS))
-    return _Planner(backend, session, survey, has_cache=bool(cache_dir or survey.caches)).plan(accelerator)
+        plan.checks += tuple(deployment.of_the_image(config, session.identity, None))
+    else:
+        known_caches = (posixpath.normpath(cache_dir),) if cache_dir else ()
+        survey = session.ask(Survey(backend.search_roots, known_caches, timeout=_SURVEY_SECONDS))
+        environment = wrapper.environment(backend, config, session) if config and not no_start else {}
+        plan = _Planner(backend, session, survey, bool(cache_dir or survey.caches), environment).plan(accelerator)
+    if "platform" not in plan.findings:  # last, since it runs beside the others
+        plan.checks += tuple(deployment.of_the_command(config, no_start))
+    return plan
 
 
 def _without_python(session: Session) -> Plan:
@@ -104,14 +111,16 @@ def _id_safe(text: str) -> str:
 
 
 class _Planner:
-    def __init__(self, backend: Backend, session: Session, survey: Surveyed, has_cache: bool) -> None:
+    def __init__(
+        self, backend: Backend, session: Session, survey: Surveyed, has_cache: bool, environment: dict[str, str]
+    ) -> None:
         self._backend = backend
         self._session = session
         self._survey = survey
         self._has_cache = has_cache
-        found = shipped(session, survey.sites)
+        found = shipped(session, survey.sites, environment)
         self._environments, self._unseen = found.environments, found.unseen
-        self._plan = Plan()
+        self._plan = Plan(environment=environment)
         self._workloads: list[Workload] = []
 
     def plan(self, accelerator: Accelerator | None) -> Plan:
@@ -121,7 +130,7 @@ class _Planner:
             self._add_project(found.path, f"-{posixpath.basename(found.path)}" if len(projects) > 1 else "")
         for environment in self._environments[:_MOST]:
             place = posixpath.basename(environment.prefix).lstrip(".") or "python"
-            if environment.is_a_tool(self._session.identity.env):
+            if environment.is_a_tool({**self._session.identity.env, **plan.environment}):
                 self._add(ImportsCheck(python=environment.python, severity="warning"), f"imports-{place}")
             else:
                 self._add_workload(
@@ -157,7 +166,10 @@ class _Planner:
 
     def _add(self, check: Check, name: str) -> str:
         check_id = self._unused(name)
-        self._plan.checks += (check.model_copy(update={"id": check_id}),)
+        # A sync's venv is not the one that the wrapper activates.
+        is_wrapped = self._plan.environment and isinstance(check, CodeCheck) and not check.venv_from
+        env = {"env": self._plan.environment} if is_wrapped else {}
+        self._plan.checks += (check.model_copy(update={"id": check_id, **env}),)
         return check_id
 
     def _add_workload(self, suffix: str, packages: frozenset[str], **where: str) -> None:
@@ -183,7 +195,12 @@ class _Planner:
         general = deployment.of_the_image(config, identity, self._plan.accelerator)
         for check in (*deployment.of_the_jobs(config, identity, self._workloads, self._plan.checks), *general):
             self._add(check, check.id)
-        if config and (problem := deployment.venv_off_path(config, self._session, self._environments, projects)):
+        if config and (
+            problem := deployment.only_behind_the_entrypoint(
+                config, self._session, self._environments, self._plan.environment
+            )
+            or deployment.venv_off_path(config, self._session, self._environments, projects)
+        ):
             self._add_finding("path", problem, Status.WARNED)
 
     def _add_project(self, path: str, suffix: str) -> None:

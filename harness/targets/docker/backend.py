@@ -21,6 +21,7 @@ from harness.targets.docker.sessions import ArchiveSession, ProbeSession
 from harness.targets.docker.settings import Settings
 from harness.targets.protocol import HOST_ROOT_VARIABLE, Backend, Passthrough, Purpose, Restriction, Session
 from harness.targets.queries import Access, Entries, Hardware, Run
+from harness.targets.started import Command, OnOutput, Started
 
 _AMD_TOPOLOGY = "/sys/class/kfd/kfd/topology"
 
@@ -77,6 +78,12 @@ class DockerBackend(Backend):
             return ProbeSession(self._containers, settings, *self._python)
         # That this user cannot start Python is for the check to find, and to say.
         return ProbeSession(self._containers, settings, self._python[0], via_root=True)
+
+    def start(self, command: Command, on_output: OnOutput) -> Started:
+        from harness.targets.docker import workload
+
+        python = self._python if isinstance(self._python, tuple) else None
+        return workload.start(self._containers, self._with_gpus or self._without_gpus(), python, command, on_output)
 
     def history(self) -> list[str]:
         image = self._plain.image.id

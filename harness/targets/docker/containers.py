@@ -2,12 +2,13 @@
 
 import itertools
 import re
+import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from datetime import datetime
-from typing import Any
+from typing import Any, TypeVar
 
 import docker.errors
 
@@ -22,6 +23,8 @@ from harness.targets.docker.early_start import EarlyStart
 from harness.targets.docker.settings import Settings
 from harness.targets.docker.stream import Stream
 from harness.targets.launch import probe_command
+
+T = TypeVar("T")
 
 _NOT_A_PROGRAM = re.compile(r'exec: "[^"]*": ([^\n]*?)(: unknown)?$|executable file .* not found', re.MULTILINE)
 _NO_SUCH_ACCOUNT = re.compile(r"unable to find (user|group) [^:]*")
@@ -41,6 +44,8 @@ class Containers:
         self._numbers = itertools.count(1)
         self._remover = ThreadPoolExecutor(4)
         self._removals: dict[str, Future[None] | None] = {}
+        self._lock = threading.RLock()  # a command that was started beside the checks has a thread of its own
+        self._is_closed = False
         self._reaper = reaper.Reaper(run_id)
         self._early_start = early_start
         self.early_seconds = 0.0
@@ -49,7 +54,9 @@ class Containers:
     def create(self, settings: Settings, argv: Sequence[str], user: str | None = None) -> str:
         def attempt() -> str:
             name = f"harness-{self._run_id}-{next(self._numbers)}"  # a lost answer must not block the retry
-            with uninterrupted():
+            with uninterrupted(), self._lock:
+                if self._is_closed:
+                    raise HarnessError("the run has ended")
                 if self.engine.is_podman:
                     podman.create_volumes(self.engine, settings)
                 self.engine.api.create_container_from_config(settings.request(argv, user), name)
@@ -58,20 +65,20 @@ class Containers:
 
         return self.engine.call("create a container", attempt)
 
-    def start(self, settings: Settings, argv: Sequence[str], user: str | None = None) -> tuple[str, Stream]:
+    def start(
+        self, settings: Settings, argv: Sequence[str], user: str | None = None, archive: bytes | None = None
+    ) -> tuple[str, Stream]:
+        """`archive` is a tar file to unpack in it first."""
+
         def attempt() -> tuple[str, Stream]:
             name = self.create(settings, argv, user)
-            streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
-            stream = None
             try:
-                stream = Stream(self.engine.api.attach_socket(name, streams))
-                self.engine.api.start(name)
+                if archive:
+                    self.engine.api.put_archive(name, "/", archive)
+                return name, self._attach_and_start(name, stdin=True)
             except BaseException:
-                if stream:
-                    stream.close()
                 self.remove(name)
                 raise
-            return name, stream
 
         early_start, self._early_start = self._early_start, None
         if early_start and (booted := early_start.take(settings.request(argv, user))):
@@ -79,12 +86,21 @@ class Containers:
             if booted.as_root:
                 self._root_probes[booted.name] = Stream(booted.as_root)
             return booted.name, Stream(booted.attached)
-        with explained("start the container"):
-            try:
-                return retrying(attempt)
-            except docker.errors.APIError as error:
-                _raise_known(reason(error), settings)
-                raise
+        return _starting(settings, attempt)
+
+    def start_created(self, settings: Settings, name: str) -> Stream:
+        return _starting(settings, lambda: self._attach_and_start(name, stdin=False))
+
+    def _attach_and_start(self, name: str, stdin: bool) -> Stream:
+        stream = Stream(
+            self.engine.api.attach_socket(name, {"stdin": int(stdin), "stdout": 1, "stderr": 1, "stream": 1})
+        )
+        try:
+            self.engine.api.start(name)
+        except BaseException:
+            stream.close()
+            raise
+        return stream
 
     def start_root_probe(self, name: str, python: str) -> Stream:
         def attempt() -> Stream:
@@ -160,20 +176,32 @@ class Containers:
         """Begins the removal; `settle` waits for it."""
         if unused := self._root_probes.pop(name, None):
             unused.close()
-        if self._removals.get(name) is None:
-            self._removals[name] = self._remover.submit(reaper.remove_container, self.engine, name)
+        with self._lock:
+            if self._removals.get(name) is None:
+                self._removals[name] = self._remover.submit(reaper.remove_container, self.engine, name)
 
     def settle(self) -> None:
-        wait([removal for removal in self._removals.values() if removal])
+        wait([removal for removal in list(self._removals.values()) if removal])
 
     def close(self) -> None:
         """If this fails, the reaper is left to try again once the harness has ended."""
         with uninterrupted():
+            with self._lock:
+                self._is_closed = True
             for name in list(self._removals):
                 self.remove(name)
             self._remover.shutdown()
             reaper.sweep(self.engine, f"{RUN_LABEL}={self._run_id}")
             self._reaper.dismiss()
+
+
+def _starting(settings: Settings, attempt: Callable[[], T]) -> T:
+    with explained("start the container"):
+        try:
+            return retrying(attempt)
+        except docker.errors.APIError as error:
+            _raise_known(reason(error), settings)
+            raise
 
 
 def _raise_known(cause: str, settings: Settings) -> None:

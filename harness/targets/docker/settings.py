@@ -11,6 +11,7 @@ from harness.targets.docker import lease
 from harness.targets.docker.nvidia import ALL_GPUS, NvidiaRequest
 from harness.targets.docker.plain import plain_request
 from harness.targets.protocol import shell_words
+from harness.targets.started import Command
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,8 @@ class Settings:
     groups: tuple[str, ...] = ()
     nvidia: NvidiaRequest = ALL_GPUS  # which, and by which route, if `cuda`
     client: str = "docker"  # the command that reaches this engine
+    is_workload: bool = False  # it runs the image's own command: with no stdin, and is kept when that ends
+    most_processes: int | None = None
 
     @property
     def user(self) -> str:
@@ -36,8 +39,10 @@ class Settings:
         return {
             **plain,
             "Env": [name if value is None else f"{name}={value}" for name, value in self.container.env.items()],
+            **dict.fromkeys(("OpenStdin", "StdinOnce", "AttachStdin"), not self.is_workload),
             "HostConfig": {
                 **plain["HostConfig"],
+                "AutoRemove": not self.is_workload,
                 **{key: value for key, value in self._host_config().items() if value},
             },
         }
@@ -63,6 +68,7 @@ class Settings:
             "NanoCpus": round((spec.cpus or 0) * 1e9),
             "Memory": spec.memory or 0,
             "MemorySwap": spec.memory or 0,
+            "PidsLimit": self.most_processes,
         }
 
     def _mount(self, mount: Mount) -> dict[str, Any]:
@@ -92,6 +98,15 @@ class Settings:
             words.append("--entrypoint=")
         return shlex.join([*words, self.image.id[:19], *shell_words(argv, changes)])
 
+    def command_line_as_shipped(self, command: Command) -> str:
+        words = [self.client, "run", "--rm", *self._flags()]
+        words += ["--user", self.container.user] if self.container.user else []
+        words += [word for name, value in self.container.env.items() for word in ("-e", f"{name}={value}")]
+        if command.entrypoint is None and command.args != ():
+            return shlex.join([*words, self.image.id[:19], *(command.args or ())])
+        argv = self.image.config.command(command.entrypoint, command.args)
+        return shlex.join([*words, "--entrypoint=", self.image.id[:19], *argv])
+
     @property
     def _variables(self) -> set[str]:
         return {*self.image.config.env, *self.container.env}
@@ -110,6 +125,7 @@ class Settings:
             "--ipc": [spec.ipc],
             "--cpus": [spec.cpus],
             "--memory": [spec.memory],
+            "--pids-limit": [self.most_processes],
         }
         for flag, items in values.items():
             yield from (word for item in items if item for word in (flag, str(item)))

@@ -24,9 +24,11 @@ from harness.targets.kubernetes.queries import Place, Settle
 from harness.targets.kubernetes.reasons import Disrupted, NotAProgram
 from harness.targets.kubernetes.registry_view import RegistryView
 from harness.targets.kubernetes.sessions import LayerSession, PodSession
+from harness.targets.kubernetes.started import StartedPod
 from harness.targets.kubernetes.startup import Observer
 from harness.targets.kubernetes.turns import Turns
 from harness.targets.protocol import Backend, Passthrough, Purpose, Restriction, Session
+from harness.targets.started import Command, OnOutput, Started
 
 
 class Record(Observer, Protocol):
@@ -236,6 +238,38 @@ class KubernetesBackend(Backend):
             return None
         session.excuses += [sessions.NO_DRIVER] if self._turns else []
         return session
+
+    def start(self, command: Command, on_output: OnOutput) -> Started:
+        if command.is_isolated or not self.config:
+            return super().start(command, on_output)
+        turns, own = self._turns, self._plain.container
+        if lacking := self._shortfall or (self._copied and "a host folder cannot be copied in before a pod's command"):
+            raise HarnessError(f"could not tell, since {lacking}", "run this check on Docker, or drop that setting")
+        if turns and turns.are_lent:
+            fix = "move the check before the sync, or after all that uses its venv"
+            raise HarnessError("could not tell, since the run's GPUs were in another of its containers", fix)
+        spec = own.model_copy(update={"env": {**own.env, **command.env}, "user": command.user or own.user})
+        template = replace(turns.template if turns else self._plain, container=spec)
+        if command.user:
+            template = replace(template, user=accounts.numbers(spec, template.settings) or self._numbers_of(spec))
+        self._record.note("a `start` pod keeps the cluster's network and ulimits, and has its variables in its spec")
+        if turns:
+            turns.release()
+        self._pods.settle()
+        pod = self._launcher.start_as_shipped(template, command.args)
+        rerun = _changed(template, entrypoint="ignore").command_line(
+            self._cluster, self.config.command(args=command.args), {}
+        )
+        try:
+            return StartedPod(self._pods, pod, rerun, on_output)
+        except HarnessError:
+            self._pods.remove(pod)
+            raise
+
+    def _numbers_of(self, spec: Container) -> accounts.Numbers:
+        if probe := next((probe for probe in self._probes if probe.alive), None):
+            return accounts.looked_up(spec, probe)
+        raise HarnessError(f"could not tell which uid {spec.user} has", "give `user` as a number")
 
     def history(self) -> Sequence[str] | None:
         return self._launcher.image.history

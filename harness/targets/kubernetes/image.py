@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
 
 from harness.cluster.connection import Object
 from harness.model.errors import HarnessError
@@ -91,7 +90,7 @@ def pin(reference: str, architectures: Sequence[str], registry: Settings | None 
         platform=image.platform,
     )
     try:
-        config = _config(image.config.get("config") or {}, image.platform)
+        config = ImageConfig.of(image.config.get("config") or {}, image.platform)
         history = tuple(str(step.get("created_by") or "") for step in image.config.get("history") or ())
     except (AttributeError, TypeError):
         raise HarnessError(f"the config of {reference} is malformed", "build and push it again") from None
@@ -107,17 +106,3 @@ def unread(reference: str, architectures: Sequence[str] = ()) -> PodImage:
     subject = Subject(reference=reference, id=wanted.digest, repository=wanted.repository, digest=wanted.digest)
     name = f"{wanted.repository}{'@' if wanted.digest else ':'}{wanted.version}"
     return PodImage(name, subject, chosen_architecture=architectures[0] if len(architectures) > 1 else None)
-
-
-def _config(config: dict[str, Any], platform: str) -> ImageConfig:
-    return ImageConfig(
-        user=str(config.get("User") or ""),
-        workdir=str(config.get("WorkingDir") or "/"),
-        env={name: value for name, _, value in (item.partition("=") for item in config.get("Env") or [])},
-        labels={name: str(value) for name, value in (config.get("Labels") or {}).items()},
-        entrypoint=tuple(map(str, config.get("Entrypoint") or ())),
-        cmd=tuple(map(str, config.get("Cmd") or ())),
-        volumes=tuple(config.get("Volumes") or ()),
-        ports=tuple(config.get("ExposedPorts") or ()),
-        platform=platform,
-    )

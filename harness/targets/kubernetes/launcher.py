@@ -1,13 +1,13 @@
 """Starts pods of the pinned image, with whatever Python it has, and confirms what each one runs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 
 from harness.cluster import nodes
 from harness.cluster.connection import ClusterError
-from harness.model.errors import HarnessError
+from harness.model.errors import HarnessError, ImageFault
 from harness.targets.kubernetes import reasons
 from harness.targets.kubernetes.image import PodImage
 from harness.targets.kubernetes.pod_template import MAIN, ROOT, PodTemplate, keeper_command
@@ -98,6 +98,19 @@ class Launcher:
         pod = self.pods.create(self._as_started(template).spec(keeper_command(self.python)))
         with self._removing_on_failure(pod):
             return self.enter(pod, MAIN, template)
+
+    def start_as_shipped(self, template: PodTemplate, args: Sequence[str] | None) -> str:
+        """A pod of the image's own command, which is running or has already ended."""
+        pod = self.pods.create(replace(template, image=self.image).spec_as_shipped(args))
+        with self._removing_on_failure(pod):
+            try:
+                self.pods.startup.wait(pod, MAIN)
+            except (NotAProgram, HarnessError) as error:
+                has_run = reasons.state_of(self.pods.latest(pod), MAIN, "terminated")
+                if not has_run or isinstance(error, reasons.Disrupted | ImageFault):
+                    raise HarnessError(str(error)) if isinstance(error, NotAProgram) else error from None
+            self._confirm(pod, MAIN)
+        return pod
 
     def create_in_turns(self, template: PodTemplate, names: list[str]) -> str:
         return self.pods.create(self._as_started(template).spec_in_turns(keeper_command(self.python), names))

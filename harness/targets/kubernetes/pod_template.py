@@ -81,6 +81,12 @@ class PodTemplate:
         root = [self._root_container(command)] if with_root else []
         return self._pod([MAIN], containers=[self._container(MAIN, command), *root])
 
+    def spec_as_shipped(self, args: Sequence[str] | None) -> Object:
+        """With no probe to hand them over, all the variables are in the spec."""
+        config = self.image.config
+        container = self._container(MAIN, config.command(args=args) if config else (), self.env)
+        return self._pod([MAIN], containers=[container])
+
     def spec_in_turns(self, command: Sequence[str], names: Sequence[str]) -> Object:
         """Init containers run one after another, and each gets the devices of the one before."""
         *first, last = (self._container(name, command) for name in names)
@@ -100,8 +106,8 @@ class PodTemplate:
             spec["volumes"] = [{"name": f"{name}-{n}", "emptyDir": _empty(m)} for name in names for n, m in mounts]
         return spec
 
-    def _container(self, name: str, command: Sequence[str]) -> Object:
-        env = {key: value for key, value in self.env.items() if _NEEDED_AT_START.fullmatch(key)}
+    def _container(self, name: str, command: Sequence[str], more: Mapping[str, str] = {}) -> Object:
+        env = {key: value for key, value in self.env.items() if key in more or _NEEDED_AT_START.fullmatch(key)}
         if not self.gpus:  # a vendor's runtime gives every GPU to an image that asks for them in its environment
             env.update(dict.fromkeys(VISIBLE_DEVICES, "void"))
         return {

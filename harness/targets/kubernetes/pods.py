@@ -20,6 +20,7 @@ from harness.targets.kubernetes.startup import Observer, Startup
 _REPORT_SECONDS = 20  # for the kubelet to report a container's end
 _REMOVAL_SECONDS = 60
 _SLACK_SECONDS = 60
+_GRACE_SECONDS = 1  # as in each pod's spec
 _REQUEST_SECONDS = 5  # after a signal
 
 
@@ -103,6 +104,15 @@ class Pods:
     def latest(self, name: str) -> Object:
         return self._pod_states.latest[name]
 
+    @property
+    def blind(self) -> ClusterError | None:
+        """Why `latest` may be out of date."""
+        return self._pod_states.blind
+
+    def stop(self, name: str, grace: int) -> None:
+        """`remove` then cuts the time short."""
+        self.cluster.delete(self.cluster.path("pods", name), grace)
+
     def has_ended(self, name: str, container: str) -> bool:
         return reasons.death(self.latest(name), container, "") is not None
 
@@ -137,7 +147,10 @@ class Pods:
                 self._delete(name)
 
     def _delete(self, name: str) -> None:
-        if not self.cluster.delete(self.cluster.path("pods", name)) or name not in self._pod_states.latest:
+        if (
+            not self.cluster.delete(self.cluster.path("pods", name), _GRACE_SECONDS)
+            or name not in self._pod_states.latest
+        ):
             self._pod_states.gone.add(name)
         self._dismissed.add(name)
 

@@ -11,7 +11,7 @@ from harness.targets.docker import nvidia
 
 _NO_PULL = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "SignatureValidationFailed")
 _NO_CONTAINER = ("CreateContainerConfigError", "CreateContainerError", "RunContainerError")
-_LOST = ("Unknown", "ContainerStatusUnknown")  # with an exit code of the runtime's own making
+LOST = ("Unknown", "ContainerStatusUnknown")  # with an exit code of the runtime's own making
 _NO_SUCH_ACCOUNT = re.compile(r"no (users|groups) found|unable to find (user|group)|(user|group) \S+ not found")
 _NOT_A_PROGRAM = re.compile(r'exec: "[^"]*": |executable file .*not found|exec format error')
 _BUSY = re.compile(r"Insufficient |Too many pods|node\.kubernetes\.io/|were unschedulable")
@@ -92,7 +92,7 @@ def raise_if_it_cannot_start(pod: Object, name: str) -> None:
         _raise_known(said := _words(ended or waiting))
         fix = "set `security_context.run_as_user` to a number other than 0"
         raise Disrupted(f"{node} could not start the container: {said}", fix if "runAsNonRoot" in said else None)
-    if ended and ended.get("reason") in _LOST:
+    if ended and ended.get("reason") in LOST:
         raise Disrupted(
             f"{node} lost the container, as when it or its runtime restarts: {_words(ended)}", "run it again"
         )

@@ -2,9 +2,10 @@
 
 # mypy: allow-untyped-calls
 
+import re
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
 import websocket
@@ -18,7 +19,7 @@ _PING_SECONDS = 15  # load balancers cut a connection that is quiet for a minute
 _SEND_SECONDS = 60
 _CONNECT_SECONDS = 30
 _FRAME = 1 << 18
-_FAULTS = (websocket.WebSocketException, OSError)
+FAULTS = (websocket.WebSocketException, OSError)
 
 
 class Stream:
@@ -27,6 +28,7 @@ class Stream:
     ) -> None:
         """`is_gone` ends a wait where no end of the stream will come, as when the node has died."""
         self.was_cut = False  # it ended with no word from the cluster that the process had
+        self.status: int | None = None
         self._is_gone = is_gone
         self._stderr = bytearray()
         self._closed = threading.Event()
@@ -34,7 +36,8 @@ class Stream:
         def attempt() -> websocket.WebSocket:
             if is_gone():
                 raise ChannelLost("the container ended before its probe started")
-            return _connect(cluster, pod, container, argv)
+            query = {"container": container, "command": list(argv), "stdin": "true", "stdout": "true", "stderr": "true"}
+            return open_websocket(cluster, f"{cluster.path('pods', pod)}/exec", query)
 
         self._socket = cluster.retrying(attempt)
         threading.Thread(target=self._keep_alive, daemon=True).start()
@@ -57,7 +60,7 @@ class Stream:
                 if self._is_gone():
                     return b""
                 continue
-            except _FAULTS:
+            except FAULTS:
                 kind, data = websocket.ABNF.OPCODE_CLOSE, b""
             if kind == websocket.ABNF.OPCODE_CLOSE:
                 self.was_cut = True
@@ -69,6 +72,8 @@ class Stream:
             if data[0] == _STDERR:
                 self._stderr = (self._stderr + data[1:])[-4000:]
             elif data[0] == _STATUS:
+                code = re.search(rb'"ExitCode","message":"(\d{1,3})"', data)
+                self.status = int(code[1]) if code else 0 if b'"Success"' in data else None
                 if b'"Success"' not in data and b"NonZeroExitCode" not in data:
                     self.was_cut = True
                     self._stderr += reason_in(data[1:]).encode()
@@ -80,18 +85,16 @@ class Stream:
 
     def close(self) -> None:
         self._closed.set()
-        with suppress(*_FAULTS):
+        with suppress(*FAULTS):
             self._socket.shutdown()
 
     def _keep_alive(self) -> None:
-        with suppress(*_FAULTS):
+        with suppress(*FAULTS):
             while not self._closed.wait(_PING_SECONDS):
                 self._socket.ping()
 
 
-def _connect(cluster: Cluster, pod: str, container: str, argv: Sequence[str]) -> websocket.WebSocket:
-    path = f"{cluster.path('pods', pod)}/exec"
-    query = {"container": container, "command": list(argv), **dict.fromkeys(("stdin", "stdout", "stderr"), "true")}
+def open_websocket(cluster: Cluster, path: str, query: Mapping[str, object]) -> websocket.WebSocket:
     url = "ws" + cluster.url(path, query).removeprefix("http")
     websocket.setdefaulttimeout(_CONNECT_SECONDS)  # the client has no other way to set it
     cluster.requests += 1
@@ -99,6 +102,6 @@ def _connect(cluster: Cluster, pod: str, container: str, argv: Sequence[str]) ->
         opened: websocket.WebSocket = create_websocket(cluster.credentials.configuration, url, cluster.headers())
     except websocket.WebSocketBadStatusException as error:
         raise cluster.refusal("GET", path, error.status_code, reason_in(error.resp_body or b"")) from None
-    except _FAULTS as error:
+    except FAULTS as error:
         raise cluster.unreachable(error) from None
     return opened

@@ -41,6 +41,13 @@ class Turns:
             probe.close()
             self._drop()
 
+    def release(self) -> None:
+        """Frees the GPUs for a pod that cannot take turns. The next container queues again."""
+        if waiting := self._waiting:
+            self._waiting = None
+            waiting.close()
+        self._drop()
+
     def _next(self) -> Probe:
         pods = self._launcher.pods
         if self._pod:

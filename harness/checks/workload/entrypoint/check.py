@@ -26,7 +26,9 @@ class EntrypointCheck(GradedCheck):
             launch = Launch(context.session, config, self.limit)
             findings += launch.follow(step)
             files += [path for path in dict.fromkeys(launch.files) if path not in files]
-        return self.verdict(findings, f"{listing(files)} can start", facts={"files": files})
+        return self.verdict(
+            findings, f"{listing(files)}: in place, and fit to run; not started by this check", facts={"files": files}
+        )
 
 
 _NOTHING = Finding(

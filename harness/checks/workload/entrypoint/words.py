@@ -24,6 +24,10 @@ def name_of(program: str) -> str:
     return posixpath.basename(program)
 
 
+def is_init(program: str) -> bool:
+    return name_of(program) in _INITS
+
+
 def wrapped(argv: Sequence[str]) -> Sequence[str]:
     """The command behind an init or env(1). Empty if there is none, or if an option may change how it is found."""
     name, rest = name_of(argv[0]), list(argv[1:])

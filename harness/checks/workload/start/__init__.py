@@ -1,0 +1,1 @@
+"""Starts the image's own command, and tells what became of it."""

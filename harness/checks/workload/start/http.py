@@ -1,0 +1,71 @@
+"""Asks a started server over HTTP, from inside its container's network."""
+
+import http.client
+import io
+import time
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import quote, urlsplit
+
+from harness.targets.started import Connection, Started
+
+MOST_BODY = 8 << 20
+_ADDRESSES = {"localhost": ("127.0.0.1", "::1"), "0.0.0.0": ("127.0.0.1",)}
+
+
+@dataclass(frozen=True)
+class Answer:
+    status: int | None  # None if there was no answer; the body then says why
+    body: str
+
+
+def ask(started: Started, url: str, method: str, body: bytes | None, seconds: float) -> Answer:
+    """No redirect is followed: it could lead anywhere."""
+    parts, deadline = urlsplit(url), time.monotonic() + seconds
+    path = quote((parts.path or "/") + (parts.query and f"?{parts.query}"), safe="%/:=&?~+!$,;'@()*[]")
+    headers = {"Connection": "close", **({} if body is None else {"Content-Type": "application/json"})}
+    why = ""
+    for address in _ADDRESSES.get(parts.hostname or "", (parts.hostname or "",)):
+        try:
+            with closing(started.connect(address, parts.port or 80)) as connection:
+                client = http.client.HTTPConnection(parts.netloc)
+                client.sock = _Socket(connection, deadline)
+                client.request(method, path, body, headers)
+                response = client.getresponse()
+                text = response.read(MOST_BODY)
+                if response.length and len(text) < MOST_BODY:
+                    return Answer(None, f"the answer ends {response.length} bytes early")
+                return Answer(response.status, text.decode(errors="replace"))
+        except TimeoutError:
+            return Answer(None, "no answer in time")
+        except http.client.HTTPException as error:
+            return Answer(None, f"not an answer in HTTP: {type(error).__name__}")
+        except ConnectionError as error:
+            why = why or str(error)
+    return Answer(None, why)
+
+
+class _Socket(io.RawIOBase):
+    """As much of one as http.client needs."""
+
+    def __init__(self, connection: Connection, deadline: float) -> None:
+        self._connection, self._deadline, self._unread = connection, deadline, b""
+
+    def sendall(self, data: bytes) -> None:
+        self._connection.send(data)
+
+    def makefile(self, mode: str) -> "io.BufferedReader":
+        return io.BufferedReader(_Socket(self._connection, self._deadline))
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if not self._unread:
+            if (left := self._deadline - time.monotonic()) <= 0:
+                raise TimeoutError
+            self._unread = self._connection.receive(max(left, 0.01))
+        data, self._unread = self._unread[: len(buffer)], self._unread[len(buffer) :]
+        buffer[: len(data)] = data
+        return len(data)

@@ -1,0 +1,154 @@
+"""Watches a started command until it has come up, ended or gone idle, and stops it."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Literal, TypeVar
+
+from harness.checks.workload.start import causes
+from harness.checks.workload.start.causes import Cause
+from harness.checks.workload.start.log import Log
+from harness.model.errors import HarnessError
+from harness.model.image import HealthCheck
+from harness.model.units import last_lines
+from harness.targets.answers import Ran
+from harness.targets.started import Started
+
+T = TypeVar("T")
+State = Literal["exited", "listening", "healthy", "ready", "idle", "loading", "unhealthy"]
+
+SERVING = ("listening", "healthy")
+IDLE_SECONDS = 10
+_IDLE_SHARE, _WORKING_SHARE = 0.02, 0.1  # of one processor
+_CALM_SECONDS, _MOST_SETTLING_SECONDS = 1.5, 30
+_POLL_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Seen:
+    state: State
+    seconds: float  # from the start until it was first ready, or else until the watch ended
+    ending: Ran | None = None
+    ports: tuple[int, ...] = ()
+    health: Ran | None = None  # the last run of the HEALTHCHECK
+
+
+class Watch:
+    """Of one start. A restart has a new one."""
+
+    def __init__(self, started: Started, log: Log, seconds: float, on_tick: Callable[[], None]) -> None:
+        self.started, self.log = started, log
+        self._began = self._stirred = self._worked = self._measured = time.monotonic()
+        self._deadline = self._began + seconds
+        self._on_tick = on_tick
+        self._size, self._used = 0, 0.0
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._began
+
+    @property
+    def left(self) -> float:
+        return self._deadline - time.monotonic()
+
+    def until(self, reached: Callable[[], T], deadline: float | None = None) -> T | None:
+        """None if the command ended first, or the time did."""
+        deadline = self._deadline if deadline is None else deadline
+        while True:
+            try:
+                if found := reached():
+                    return found
+            except HarnessError:
+                time.sleep(1)  # nothing can join a container that is ending, and the engine says so a moment later
+                if not self.started.ending():
+                    raise
+            if self.started.ending() or time.monotonic() > deadline:
+                return None
+            time.sleep(_POLL_SECONDS if self.seconds < 10 else 3 * _POLL_SECONDS)
+            self._note_activity()
+            self._on_tick()
+
+    def _note_activity(self) -> None:
+        if self.log.size != self._size:
+            self._size, self._stirred = self.log.size, time.monotonic()
+        when, used = self.started.processor_time() or (0, 0)
+        if when > self._measured:
+            share = (used - self._used) / (when - self._measured)
+            self._stirred = max(when, self._stirred) if share > _IDLE_SHARE else self._stirred
+            self._worked = when if share > _WORKING_SHARE else self._worked
+            self._measured, self._used = when, used
+
+    def is_idle(self, seconds: float = IDLE_SECONDS) -> bool:
+        """Never, where its processor time cannot be measured."""
+        return self._measured - self._stirred >= seconds
+
+    def settle(self) -> None:
+        """Servers such as gunicorn listen first, and only then load what may be broken."""
+        now = self._worked = time.monotonic()
+
+        def is_calm() -> bool:
+            latest = self._measured if self.started.processor_time() else time.monotonic() - _CALM_SECONDS
+            return latest - self._worked >= _CALM_SECONDS
+
+        self.until(is_calm, min(self._deadline, now + _MOST_SETTLING_SECONDS))
+
+    def come_up(self, health: HealthCheck | None) -> Seen:
+        """With nothing said of what to wait for."""
+        first = self.until(lambda: self.seconds > _POLL_SECONDS and (self.started.ports() or self.is_idle()))
+        seen = Seen("idle" if first else "loading", self.seconds)
+        if isinstance(first, frozenset):
+            self.settle()
+            if ports := self.until(self.started.ports, 0):
+                seen = Seen("listening", seen.seconds, ports=tuple(sorted(ports)))
+            elif not self.started.ending():  # it had only tried whether a port is free
+                return self.come_up(health)
+        # Only now: a HEALTHCHECK such as pgrep passes while the command is still on its way to a crash.
+        if health and not self.started.ending():
+            seen = self._healthy(seen, health)
+        return self.unless_ended(seen)
+
+    def unless_ended(self, seen: Seen) -> Seen:
+        ending = self.started.ending()
+        return Seen("exited", self.seconds, ending) if ending else seen
+
+    def _healthy(self, seen: Seen, health: HealthCheck) -> Seen:
+        patience = max(IDLE_SECONDS, health.patience - self.seconds)
+        ran = self.await_health(health, min(self._deadline, time.monotonic() + patience))
+        state: State = "healthy" if ran and ran.succeeded else "loading" if seen.state == "loading" else "unhealthy"
+        return replace(seen, state=state, health=ran)
+
+    def await_health(self, health: HealthCheck, deadline: float | None = None) -> Ran | None:
+        """Its last run. The harness runs it, since an engine would wait for its interval, and a cluster for ever."""
+        runs: list[Ran] = []
+        due = 0.0
+
+        def is_decided() -> bool:
+            nonlocal due
+            if time.monotonic() < due:
+                return False
+            runs[:] = [self.started.run(health.argv, min(health.timeout, max(self.left, 5)))]
+            due = time.monotonic() + 1
+            return runs[0].succeeded or why_it_cannot_run(runs[0], health) is not None
+
+        self.until(is_decided, deadline)
+        return runs[0] if runs else None
+
+    def stop(self, grace: float, unless_idle: bool = False) -> float | None:
+        """The seconds that it took, or None if it still runs. An idle process is taken to have ignored the signal."""
+        asked = self._stirred = time.monotonic()
+        self.started.ask_to_stop(grace)
+        self.until(lambda: unless_idle and self.is_idle(2), asked + grace)
+        return time.monotonic() - asked if self.started.ending() else None
+
+
+def why_it_cannot_run(ran: Ran, health: HealthCheck, log: str = "") -> Cause | None:
+    """`curl … || exit 1` hides the shell's 127, so its output counts too."""
+    if ran.succeeded or ran.timed_out:
+        return None
+    output = f"{ran.start_error or ''}\n{ran.stdout.text[-20_000:]}\n{log[-20_000:]}"
+    if 'exec: "' in output or "executable file" in output:
+        return Cause("program", health.argv[0], (last_lines(output, 1),))
+    cause = causes.in_output(output)
+    if not cause and ran.status in (126, 127) and not causes.is_withheld(output):
+        return Cause("program", health.argv[-1], (last_lines(output, 2) or ran.ending,))
+    return cause
