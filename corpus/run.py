@@ -32,7 +32,7 @@ class Image:
     proof: str
     is_broken: bool
     cause: str = ""
-    needs_start: bool = False
+    needs_gpu: bool = False
 
 
 @dataclass(frozen=True)
@@ -52,9 +52,7 @@ class Result:
         if self.works == image.is_broken:
             return "its proof " + ("succeeds" if self.works else "fails")
         if not image.is_broken:
-            return None if verdict == ("incomplete" if image.needs_start else "qualified") else "it works"
-        if image.needs_start:
-            return None
+            return None if verdict == ("incomplete" if image.needs_gpu else "qualified") else "it works"
         if verdict != "rejected":
             return "it is broken"
         is_named = any(image.cause in f"{found['summary']} {found['fix']}" for found in self.findings("error"))
@@ -62,9 +60,8 @@ class Result:
 
     def __str__(self) -> str:
         codes = ", ".join(dict.fromkeys(found["code"] for found in self.findings("error") or self.findings("warning")))
-        remark = (
-            f"WRONG: {self.mistake}" if self.mistake else "not counted: needs a start" if self.image.needs_start else ""
-        )
+        wants = [f"start wants: {each['facts'].get('wants')}" for each in self.report["not_checked"]]
+        remark = f"WRONG: {self.mistake}" if self.mistake else ""
         size = f"{self.report['subject']['size'] / 1e9:.1f}"
         cells = (
             self.image.name,
@@ -73,7 +70,7 @@ class Result:
             len(self.findings("warning")),
             round(self.report["seconds"]),
         )
-        return row(*cells, "; ".join(filter(None, [remark, codes])))
+        return row(*cells, "; ".join(filter(None, [remark, codes, *wants])))
 
 
 def row(*cells: object) -> str:
@@ -82,7 +79,7 @@ def row(*cells: object) -> str:
 
 def images_of(name: str, entry: dict[str, Any]) -> Iterator[Image]:
     folder, proof = HERE / "images" / entry.get("folder", name), entry["proof"]
-    yield Image(name, folder, entry.get("stage", "working"), proof, False, needs_start=entry.get("needs_start", False))
+    yield Image(name, folder, entry.get("stage", "working"), proof, False, needs_gpu=entry.get("needs_gpu", False))
     for stage, expected in entry["broken"].items():
         yield Image(f"{name}.{stage}", folder, stage, proof, True, **expected)
 
@@ -126,12 +123,12 @@ def qualify(image: Image, tag: str, out: Path) -> Result:
 
 
 def summary(results: list[Result]) -> tuple[str, bool]:
-    counted = [result for result in results if not result.image.needs_start]
-    working = [result for result in counted if not result.image.is_broken]
-    broken = [result for result in counted if result.image.is_broken]
+    working = [result for result in results if not result.image.is_broken]
+    broken = [result for result in results if result.image.is_broken]
     warnings = sum(len(result.findings("warning")) for result in working)
+    qualified = sum(result.report["verdict"] == "qualified" for result in working)
     words = (
-        f"{sum(not result.mistake for result in working)} of {len(working)} working images qualified, "
+        f"{qualified} of {len(working)} working images qualified, "
         f"with {warnings} warnings in all; "
         f"{sum(not result.mistake for result in broken)} of {len(broken)} broken ones rejected, with the cause named"
     )

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,6 +21,7 @@ _RED, _GREEN, _YELLOW, _DIM = "31", "32", "33", "2"
 _STATUS_COLOURS = {Status.PASSED: _GREEN, Status.WARNED: _YELLOW, Status.SKIPPED: _YELLOW}
 _VERDICT_COLOURS = {Verdict.QUALIFIED: _GREEN, Verdict.INCOMPLETE: _YELLOW}
 _MOST_TIMES = 6
+SILENT_SECONDS = 30  # the longest that a log, which has no spinner, goes without a line
 
 
 def _times(check: CheckResult) -> Iterator[tuple[str, str]]:
@@ -42,12 +44,22 @@ class Terminal(Listener):
     @contextmanager
     def live(self) -> Iterator[None]:
         if not self._is_live:
-            yield
+            threading.Thread(target=self._keep_talking, args=(over := threading.Event(),), daemon=True).start()
+            try:
+                yield
+            finally:
+                over.set()
             return
         from rich.live import Live
 
         with Live(get_renderable=self._status_line, transient=True, refresh_per_second=8, redirect_stderr=False):
             yield
+
+    def _keep_talking(self, over: threading.Event) -> None:
+        while not over.wait(SILENT_SECONDS / 10):
+            if self._doing and (now := time.monotonic()) - self._last_plain > SILENT_SECONDS:
+                self._last_plain = now
+                self._print(f"  {self._doing}: still running after {format_duration(now - self._since)}")
 
     def expect(self, names: list[str]) -> None:
         self._width = min(32, max([self._width, *map(len, names)]))

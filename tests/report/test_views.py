@@ -9,6 +9,9 @@ import pytest
 import xmlschema
 from markdown_it import MarkdownIt
 
+from harness.report.terminal import Terminal
+from tests.support.cli import eventually
+
 HOSTILE = "\x1b[2J\x1b]0;title\x07\x00\n::error::forged\n  ::add-mask::x\n##[error]x <script>x</script> ]]> ``` | [a](b) @all \u202e"
 SCHEMA = Path(__file__).with_name("junit.xsd")
 
@@ -90,3 +93,11 @@ def test_terminal_gets_live_progress_unless_no_color_is_set(harness, env, is_liv
 
 def test_terminal_that_knows_only_ascii_still_gets_a_verdict(harness):
     assert "qualified" in harness.local("- {kind: file, path: /}", env={"PYTHONIOENCODING": "ascii"}).expect(0).stdout
+
+
+def test_log_of_a_long_check_is_not_silent(monkeypatch, capsys):
+    monkeypatch.setattr("harness.report.terminal.SILENT_SECONDS", 0.05)
+    terminal = Terminal()
+    with terminal.live():
+        terminal.begin("imports")
+        assert eventually(lambda: "  imports: still running after " in capsys.readouterr().out)

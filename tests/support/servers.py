@@ -43,6 +43,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
         self.wfile.write(body or f"uid {os.getuid()} says {os.environ.get('WORD')}".encode())
     do_POST = do_GET
 
+socket.gethostbyname(socket.gethostname())
 server = http.server.ThreadingHTTPServer(("127.0.0.1", 8000), Handler)
 if "master" in words:  # as gunicorn does, it listens before it loads the application
     while time.process_time() < 2:
@@ -73,7 +74,7 @@ int main(void) {
 def program(source, needs=(), static=False):
     """An executable that needs each of these libraries, in this order."""
     calls = [name.partition(".")[0] + "_call" for name in needs]
-    source += "".join(f"extern int {call}(void); int (*keep_{call})(void) = {call};" for call in calls)
+    source += "".join(f"int {c}(void); __attribute__((constructor)) void use_{c}(void) {{ {c}(); }}" for c in calls)
     target = f"{platform.machine()}-linux-{'musl' if static else 'gnu.2.28'}"
 
     def compile_into(kept):

@@ -7,6 +7,7 @@ import pytest
 from tests.support.cli import Harness, eventually
 from tests.support.images import PROJECT
 from tests.support.podman import running_podman
+from tests.support.servers import native_server, starting
 
 pytestmark = pytest.mark.podman
 
@@ -76,3 +77,13 @@ def test_image_built_without_python_shows_true_owners_and_links(harness, images)
     """
     run = harness.qualify(None, checks, top="build: {context: image}").expect(1)
     assert run.statuses == {"owner": "failed", "link": "passed", "content": "passed", "status": "passed", "absent": "failed"}  # fmt: skip
+
+
+def test_command_is_started_asked_and_restarted(harness, podman, images):
+    python = starting(images, "HEALTHCHECK CMD true", CMD=["server"])
+    for image in (python, native_server(images)):
+        podman.images.load(images.client.api.get_image(image))
+        facts = harness.qualify(image).expect(0)["start"]["facts"]
+        assert (facts["ports"], facts["restarts"]) == ([8000], True)
+    asks = "- {kind: start, requests: [{url: 'http://localhost:8000', matches: says}], stop_within: 30s}"
+    harness.qualify(python, asks).expect(0)

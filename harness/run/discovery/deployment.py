@@ -21,7 +21,7 @@ from harness.model.report import Accelerator, Finding
 from harness.run.discovery.environments import Environment
 from harness.run.discovery.workloads import Workload
 from harness.targets.answers import FoundProject, Identity
-from harness.targets.protocol import Session
+from harness.targets.protocol import Backend, Session
 from harness.targets.queries import Which, as_env
 
 
@@ -37,10 +37,12 @@ def of_the_image(config: ImageConfig | None, identity: Identity, accelerator: Ac
             yield DeviceGroupsCheck(id="device-groups", severity="warning")
 
 
-def of_the_command(config: ImageConfig | None, no_start: bool) -> Iterator[Check]:
-    if config and not wrapper.is_bare(config.command()):
+def of_the_command(backend: Backend, identity: Identity, no_start: bool) -> Iterator[Check]:
+    if (config := backend.config) and not wrapper.is_bare(config.command()):
         has_own_user = config.user.partition(":")[0] not in ("", "0", "root")
-        yield DiscoveredStart(id="start", is_off=no_start, has_own_user=has_own_user)
+        paths = ("PYTHONPATH", "LD_LIBRARY_PATH", *config.env.keys() & {"PATH"})
+        lacks = backend.has_mounts or any(identity.env.get(name) != config.env.get(name) for name in paths)
+        yield DiscoveredStart(id="start", is_off=no_start, has_own_user=has_own_user, lacks_what_jobs_have=lacks)
 
 
 def of_the_jobs(

@@ -71,7 +71,7 @@ def discover(backend: Backend, session: Session, accelerator: Accelerator | None
         environment = wrapper.environment(backend, config, session) if config and not no_start else {}
         plan = _Planner(backend, session, survey, bool(cache_dir or survey.caches), environment).plan(accelerator)
     if "platform" not in plan.findings:  # last, since it runs beside the others
-        plan.checks += tuple(deployment.of_the_command(config, no_start))
+        plan.checks += tuple(deployment.of_the_command(backend, session.identity, no_start))
     return plan
 
 

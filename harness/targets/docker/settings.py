@@ -34,12 +34,18 @@ class Settings:
     def entrypoint(self) -> tuple[str, ...]:
         return self.image.config.entrypoint if self.container.entrypoint == "keep" else ()
 
+    @property
+    def _hostname(self) -> str | None:
+        """With no network a container's own name does not resolve, and many servers look it up."""
+        return "localhost" if self.is_workload and self.container.network == "none" else None
+
     def request(self, argv: Sequence[str], user: str | None = None) -> dict[str, Any]:
         plain = plain_request(self.image.id, [*self.entrypoint, *argv], user or self.user, self.run_id)
         return {
             **plain,
             "Env": [name if value is None else f"{name}={value}" for name, value in self.container.env.items()],
             **dict.fromkeys(("OpenStdin", "StdinOnce", "AttachStdin"), not self.is_workload),
+            **({"Hostname": self._hostname} if self._hostname else {}),
             "HostConfig": {
                 **plain["HostConfig"],
                 "AutoRemove": not self.is_workload,
@@ -115,6 +121,7 @@ class Settings:
         spec = self.container
         values = {
             "--network": [spec.network],
+            "--hostname": [self._hostname],
             "--device": spec.devices,
             "--group-add": self.groups,
             "--cap-add": spec.cap_add,

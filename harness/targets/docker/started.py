@@ -114,7 +114,9 @@ class StartedContainer(Started):
                 created = self._api.exec_create(self._name, list(argv))["Id"]
                 stream = Stream(self._api.exec_start(created, socket=True))
             except docker.errors.APIError as error:
-                return Ran(start_error=str(error.explanation))
+                if "executable file" not in (said := str(error.explanation)):
+                    raise
+                return Ran(start_error=said)
             with closing(stream), suppress(TimeoutError):
                 while data := stream.next_frame(deadline)[1]:
                     kept.add(data)
@@ -128,7 +130,9 @@ class StartedContainer(Started):
         url = f"{api.base_url}/v{api.api_version}/containers/{self._name}/archive"
         with (
             suppress(*ENGINE_FAULTS, tarfile.TarError),
-            api.get(url, params={"path": path}, stream=True, timeout=api.timeout) as response,
+            api.get(
+                url, params={"path": path}, headers={"Accept-Encoding": "identity"}, stream=True, timeout=api.timeout
+            ) as response,
             tarfile.open(fileobj=response.raw, mode="r|") as archive,
         ):
             for entry in itertools.islice(archive, 1):

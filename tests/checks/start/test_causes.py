@@ -137,6 +137,8 @@ def test_proof(text, cmd, kind, subject):
             "variable",
         ),
         ("serve: error: argument --model: expected one argument", "sh -c 'x --model $MODEL'", "variable"),
+        ("Error: Token authentication is enabled but no authentication token was found.", "", "secret"),
+        (raised("botocore.NoCredentialsError: Unable to locate credentials"), "", "secret"),
         (raised("MemoryError"), "", "memory"),
     ],
 )

@@ -43,7 +43,12 @@ def native(*needs, source=NOTHING, files=None):
 
 # By name: the image, and then its status, its one finding's code and words that tell the cause.
 FAULTS = {
-    "module": ({"ENTRYPOINT": ["python3", "-m", "gateway.launch"]}, "failed", "missing-module", "gateway"),
+    "module": (
+        {"lines": ["WORKDIR /etc"], "ENTRYPOINT": ["python3", "-m", "gateway.launch"]},
+        "failed",
+        "missing-module",
+        "gateway",
+    ),
     "import-after-listening": ({"CMD": ["server", "master"]}, "failed", "missing-module", "application"),
     "syntax": (app("def broken(:"), "failed", "broken-module", "app/__main__.py"),
     "installed-file": (app("open(__file__ + '.json')"), "failed", "missing-file", "__main__.py.json"),
@@ -195,6 +200,15 @@ def test_accepted_failure_is_no_pass_and_a_written_check_takes_its_place(harness
     assert (run["start"]["status"], len(run["start"]["accepted"])) == ("warned", 1)
     own = harness.qualify(image, "- {id: start, kind: start, ready: {exit: 1}}", top="discover: true").expect(0)
     assert own["start"]["status"] == "passed"
+
+
+def test_module_that_the_scenario_mounts_is_no_proof(harness, images):
+    harness.write("lent/job.py", "")
+    top = f"discover: true\ncontainer: {{mounts: [{{source: lent, target: {SITE}}}]}}"
+    run = harness.qualify(
+        starting(images, CMD=["python3", "-m", "job"]), "- {kind: command, run: python3 -m job}", top=top
+    )
+    assert run.expect(0)["start"]["status"] == "warned"
 
 
 GENEROUS = """

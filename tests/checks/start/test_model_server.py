@@ -8,7 +8,7 @@ MODEL, FILES = "Xenova/all-MiniLM-L6-v2", ("onnx/model_quantized.onnx", "tokeniz
 PACKAGES = (
     "onnxruntime==1.32.0",
     "numpy==2.4.6",
-    "tokenizers==1.0.1",
+    "tokenizers==0.22.1",
     "uvicorn==0.58.0",
     "h11==0.16.0",
     "click==8.5.1",

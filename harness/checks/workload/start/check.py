@@ -2,6 +2,7 @@
 
 import itertools
 import signal
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
@@ -26,6 +27,7 @@ from harness.targets.started import Command, Started
 
 _GRACE_SECONDS = 10  # as `docker stop` gives
 _POLL_ANSWER_SECONDS = 10
+_DYING_SECONDS = 5
 _STOPPED_WELL = (0, *(128 + number for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)))
 
 
@@ -106,7 +108,7 @@ class _Trial:
 
     def _watch(self, started: Started) -> Watch:
         log, progress = self._logs[-1], self._context.progress
-        return Watch(started, log, self._check.limit, lambda: progress(log.last_line()))
+        return Watch(started, log, self._check.limit, lambda: progress(log.last_line() or "no output yet"))
 
     def _problems(self, started: Started) -> Iterator[Finding]:
         check, watch = self._check, self._watch(started)
@@ -195,6 +197,8 @@ class _Trial:
                 raise
             answer = http.Answer(None, "the command had ended")
         self._steps.append(Step(name=f"request {len(self._steps)}", seconds=round(watch.seconds - began, 4)))
+        if answer.status is None:  # it may be dying
+            watch.until(lambda: False, time.monotonic() + _DYING_SECONDS)
         self._done.append(f"answers {request}")
         if answer.status != request.status if request.status else not 200 <= (answer.status or 0) < 300:
             expected = f"HTTP {request.status or '2xx'}"

@@ -14,13 +14,14 @@ from harness.checks.workload.start import causes, findings, wording
 from harness.checks.workload.start.causes import Cause
 from harness.checks.workload.start.log import Log
 from harness.checks.workload.start.watch import SERVING, Seen, Watch, why_it_cannot_run
+from harness.model.errors import HarnessError, ImageFault
 from harness.model.image import ImageConfig
 from harness.model.report import Finding, Problem, Status, Step
 from harness.model.units import format_duration, last_lines
 from harness.targets.protocol import Purpose
 from harness.targets.started import CannotIsolate, Command
 
-FOREIGN_USER = "1000650000:0"  # as OpenShift picks one
+_FOREIGN_USER = "61234:0"  # in group 0 as on OpenShift, and within the range that a rootless engine maps
 _GRACE_SECONDS = 10
 _NOT_FOUND = re.compile(r"^\s*(\S+) => not found$")
 
@@ -31,11 +32,12 @@ class DiscoveredStart(Check):
     kind: str = "start"
     is_off: bool = False
     has_own_user: bool = False
+    lacks_what_jobs_have: bool = False  # the scenario mounts something, or adds to a search path
 
     def begin(self, context: Context) -> Callable[[], Outcome] | None:
         if self.is_off or not context.config:
             return None
-        trial, outcome = _Trial(context, context.config, self.limit, self.has_own_user), Future[Outcome]()
+        trial, outcome = _Trial(self, context, context.config), Future[Outcome]()
 
         def work() -> None:
             try:
@@ -45,7 +47,7 @@ class DiscoveredStart(Check):
 
         def finish() -> Outcome:
             while not wait([outcome], 0.5).done:
-                context.progress(trial.last_line)
+                context.progress(trial.last_line or "no output yet")
             return outcome.result()
 
         threading.Thread(target=work, daemon=True).start()  # it ends as the run's containers are removed
@@ -57,8 +59,8 @@ class DiscoveredStart(Check):
 
 
 class _Trial:
-    def __init__(self, context: Context, config: ImageConfig, limit: float, has_own_user: bool) -> None:
-        self._start, self._config, self._limit, self._has_own_user = context.start, config, limit, has_own_user
+    def __init__(self, check: DiscoveredStart, context: Context, config: ImageConfig) -> None:
+        self._check, self._start, self._config, self._limit = check, context.start, config, check.limit
         self._argv = config.command()
         self._name = findings.name_of(self._argv)
         self._logs: dict[str, Log] = {}
@@ -71,14 +73,13 @@ class _Trial:
     def outcome(self) -> Outcome:
         began = time.monotonic()
         try:
-            outcome = self._as_shipped()
-        except CannotIsolate as error:
-            fix = wording.check_to_write(None, findings.main_port(self._config))
-            return _not_checked(f"{self._name} was not started: {error.message}", fix)
-        is_sound = all(problem.code == "start.restart" for problem in outcome.problems)
-        is_worth_it = self._has_own_user and is_sound and outcome.facts["state"] != "loading"
-        if problems := list(self._as_a_stranger()) if is_worth_it else []:
-            outcome = _with(replace(outcome, rerun=outcome.rerun if outcome.problems else self._rerun), problems)
+            outcome = self._as_a_stranger_too(self._as_shipped())
+        except ImageFault:
+            raise
+        except HarnessError as error:  # nobody asked for it, so it must not cost the run its verdict
+            fix = error.fix or wording.check_to_write(None, findings.main_port(self._config))
+            how = "started" if isinstance(error, CannotIsolate) else "watched"
+            return _not_checked(f"{self._name} was not {how}: {error.message}", fix, error.detail)
         if outcome.facts["ready_seconds"] is None:
             outcome = replace(outcome, unchecked=warned(_never_up(self._argv[0], self._name)))
         log = "".join(f"--- {name}\n{log.text}" for name, log in self._logs.items())
@@ -87,7 +88,6 @@ class _Trial:
     def _launch(self, name: str, command: Command) -> Watch:
         log = self._logs[name] = Log()
         started = self._start(replace(command, is_isolated=True), log.add)
-        self._rerun = started.rerun
         return Watch(started, log, self._limit, lambda: None)
 
     def _come_up(self, name: str, watch: Watch) -> tuple[Seen, Cause | None, list[Finding]]:
@@ -104,6 +104,8 @@ class _Trial:
             first = next((each for each in causes.on_the_way_up(lines) if each.kind == "environment"), None)
             if (cause := first or cause).is_withheld:
                 return seen, cause, []
+            if self._check.lacks_what_jobs_have and cause.kind not in ("refused", "instruction"):
+                cause = replace(cause, is_proof=False)
             return seen, None, [wording.finding(cause, self._name, "" if ending.start_error else ending.ending)]
         slips = [replace(cause, is_proof=cause.is_proof and not seen.ports) for cause in causes.on_the_way_up(lines)]
         problems = [wording.finding(cause, self._name) for cause in slips]
@@ -148,20 +150,25 @@ class _Trial:
         new = (problem for problem in problems if problem not in known)
         return False, [findings.failed_restart(next(new, None) or self._fell_short(seen, log)).as_warning()]
 
-    def _as_a_stranger(self) -> Iterator[Finding]:
-        watch = self._launch("foreign uid", Command(user=FOREIGN_USER))
-        with closing(watch.started):
+    def _as_a_stranger_too(self, own: Outcome) -> Outcome:
+        is_sound = all(problem.code == "start.restart" for problem in own.problems)
+        if not (self._check.has_own_user and is_sound) or own.facts["state"] == "loading":
+            return own
+        watch = self._launch("foreign uid", Command(user=_FOREIGN_USER))
+        with closing(watch.started) as started:
             seen, _, problems = self._come_up("foreign uid", watch)
-        for problem in problems[:1] if seen.ending and not seen.ending.succeeded else ():
-            yield Finding(
-                code="start.foreign-uid",
-                subject=self._argv[0],
-                severity="warning",
-                summary=f"under an arbitrary uid, as on OpenShift, {problem.summary}",
-                expected="the same start as under its own user",
-                found=problem.found,
-                fix="give group 0 what its user has (chgrp -R 0, chmod -R g=u), and set HOME to such a folder",
-            )
+        if not (problems and seen.ending) or seen.ending.succeeded:
+            return own
+        problem = Finding(
+            code="start.foreign-uid",
+            subject=self._argv[0],
+            severity="warning",
+            summary=f"under an arbitrary uid, as on OpenShift, {problems[0].summary}",
+            expected="the same start as under its own user",
+            found=problems[0].found,
+            fix="give group 0 what its user has (chgrp -R 0, chmod -R g=u), and set HOME to such a folder",
+        )
+        return _with(replace(own, rerun=own.rerun if own.problems else started.rerun), [problem])
 
     def _fell_short(self, seen: Seen, log: Log) -> Finding:
         how = seen.ending.ending if seen.ending else "it is not healthy" if seen.health else "it does not listen"

@@ -39,10 +39,12 @@ def ask(started: Started, url: str, method: str, body: bytes | None, seconds: fl
                 return Answer(response.status, text.decode(errors="replace"))
         except TimeoutError:
             return Answer(None, "no answer in time")
+        except ConnectionError as error:
+            if "refused" not in str(error) and not why:  # it may have been heard, so it is not sent again
+                return Answer(None, str(error))
+            why = why or str(error)
         except http.client.HTTPException as error:
             return Answer(None, f"not an answer in HTTP: {type(error).__name__}")
-        except ConnectionError as error:
-            why = why or str(error)
     return Answer(None, why)
 
 

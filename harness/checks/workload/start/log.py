@@ -4,6 +4,7 @@ import re
 import threading
 from collections import deque
 from collections.abc import Iterable
+from itertools import chain, islice
 from typing import NamedTuple
 
 from harness.checks import patterns
@@ -73,23 +74,30 @@ class Log:
         return [*_lines(head, is_cut_at_end=True), gap, *_lines(tail, is_cut_at_start=True)]
 
     def last_line(self) -> str:
-        return shortened(next((line.text for line in reversed(self.lines()) if line.text.strip()), ""), 100)
+        with self._lock:
+            recent = list(islice(chain(reversed(self._tail), reversed(() if self._dropped else self._head)), 8))
+        is_cut = sum(len(data) for _, data in recent) < self.size
+        lines = _lines(reversed(recent), is_cut_at_start=is_cut)
+        return shortened(next((line.text for line in reversed(lines) if line.text.strip()), ""), 100)
 
     @property
     def text(self) -> str:
         return "".join(f"{line.text}\n" for line in self.lines())
 
 
-def _plain(data: bytes) -> str:
+def _plain(data: bytes | bytearray) -> str:
     return _COLOURS.sub("", data.decode(errors="replace")).replace("\r\n", "\n")
 
 
 def _lines(pieces: Iterable[Piece], is_cut_at_start: bool = False, is_cut_at_end: bool = False) -> list[Line]:
     lines: list[Line] = []
-    begun, is_partial = {False: b"", True: b""}, dict.fromkeys((False, True), is_cut_at_start)
+    begun, is_partial = {False: bytearray(), True: bytearray()}, dict.fromkeys((False, True), is_cut_at_start)
     for is_stderr, data in pieces:
-        *whole, begun[is_stderr] = (begun[is_stderr] + data).split(b"\n")
+        begun[is_stderr] += data
+        if b"\n" not in data:
+            continue
+        *whole, begun[is_stderr] = begun[is_stderr].split(b"\n")
         lines += (Line(_plain(line).rstrip("\r"), is_stderr) for line in whole[is_partial[is_stderr] :])
-        is_partial[is_stderr] &= not whole
+        is_partial[is_stderr] = False
     unended = (side for side, rest in begun.items() if rest and not is_cut_at_end and not is_partial[side])
     return [*lines, *(Line(_plain(begun[side]), side) for side in unended)]

@@ -19,7 +19,7 @@ State = Literal["exited", "listening", "healthy", "ready", "idle", "loading", "u
 
 SERVING = ("listening", "healthy")
 IDLE_SECONDS = 10
-_IDLE_SHARE, _WORKING_SHARE = 0.02, 0.1  # of one processor
+_IDLE_SHARE = 0.02  # of one processor; a starved process on a busy runner gets little more
 _CALM_SECONDS, _MOST_SETTLING_SECONDS = 1.5, 30
 _POLL_SECONDS = 0.1
 
@@ -38,7 +38,7 @@ class Watch:
 
     def __init__(self, started: Started, log: Log, seconds: float, on_tick: Callable[[], None]) -> None:
         self.started, self.log = started, log
-        self._began = self._stirred = self._worked = self._measured = time.monotonic()
+        self._began = self._spoke = self._worked = self._measured = time.monotonic()
         self._deadline = self._began + seconds
         self._on_tick = on_tick
         self._size, self._used = 0, 0.0
@@ -70,17 +70,16 @@ class Watch:
 
     def _note_activity(self) -> None:
         if self.log.size != self._size:
-            self._size, self._stirred = self.log.size, time.monotonic()
+            self._size, self._spoke = self.log.size, time.monotonic()
         when, used = self.started.processor_time() or (0, 0)
         if when > self._measured:
-            share = (used - self._used) / (when - self._measured)
-            self._stirred = max(when, self._stirred) if share > _IDLE_SHARE else self._stirred
-            self._worked = when if share > _WORKING_SHARE else self._worked
+            if used - self._used > _IDLE_SHARE * (when - self._measured):
+                self._worked = when
             self._measured, self._used = when, used
 
     def is_idle(self, seconds: float = IDLE_SECONDS) -> bool:
         """Never, where its processor time cannot be measured."""
-        return self._measured - self._stirred >= seconds
+        return self._measured - max(self._spoke, self._worked) >= seconds
 
     def settle(self) -> None:
         """Servers such as gunicorn listen first, and only then load what may be broken."""
@@ -135,7 +134,7 @@ class Watch:
 
     def stop(self, grace: float, unless_idle: bool = False) -> float | None:
         """The seconds that it took, or None if it still runs. An idle process is taken to have ignored the signal."""
-        asked = self._stirred = time.monotonic()
+        asked = self._worked = time.monotonic()
         self.started.ask_to_stop(grace)
         self.until(lambda: unless_idle and self.is_idle(2), asked + grace)
         return time.monotonic() - asked if self.started.ending() else None
@@ -145,7 +144,9 @@ def why_it_cannot_run(ran: Ran, health: HealthCheck, log: str = "") -> Cause | N
     """`curl … || exit 1` hides the shell's 127, so its output counts too."""
     if ran.succeeded or ran.timed_out:
         return None
-    output = f"{ran.start_error or ''}\n{ran.stdout.text[-20_000:]}\n{log[-20_000:]}"
+    if ran.start_error:
+        return Cause("program", health.argv[0], (f"{health.argv[0]}: {ran.start_error}",))
+    output = f"{ran.stdout.text[-20_000:]}\n{log[-20_000:]}"
     if 'exec: "' in output or "executable file" in output:
         return Cause("program", health.argv[0], (last_lines(output, 1),))
     cause = causes.in_output(output)

@@ -25,11 +25,12 @@ _FINDINGS = {
 _WANTS = {
     "gpu": ("choosing a device", "a GPU", "needs_gpu: true", ""),
     "driver": ("loading the GPU's driver", "{}", "needs_gpu: true", ""),
-    "network": ("using the network", "the network", "", "network: bridge"),
+    "network": ("a connection", "the network", "", "network: bridge"),
     "model": ("loading a model", "a model", "args: [...]", "mounts: [...]"),
     "mount": ("reading its data", "a mount at {}", "", "mounts: [...]"),
     "argument": ("reading its arguments", "an argument", "args: [...]", ""),
     "variable": ("reading its variables", "the variable {}", "env: {...}", ""),
+    "secret": ("reading its credentials", "a secret", "env: {...}", ""),
     "memory": ("this run's limits", "more memory or processes", "", "memory: ..., shm_size: ..."),
 }
 
