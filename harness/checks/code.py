@@ -64,6 +64,12 @@ class Runtime:
     def env(self) -> Env:
         return as_env(self.variables)
 
+    @property
+    def environment(self) -> dict[str, str]:
+        """All that a process gets."""
+        merged = {**self.session.identity.env, **self.variables}
+        return {name: value for name, value in merged.items() if value is not None}
+
     def interpreter(self) -> str:
         found = self.python or self.session.ask(Which(("python3", "python"), self.env))
         found = found or self.session.identity.python

@@ -101,7 +101,11 @@ int NAMED(cuModuleLoadData, hipModuleLoadData)(void **out, const unsigned char *
     NEED(!memcmp(code, "\177ELF", 4) && code[18] == 224, 200); /* for an AMD GPU */
     NEED(code[48] == (strstr(setting("STANDIN_GFX", "gfx942"), "gfx942") ? 0x4c : 0x3f), 209); /* or gfx90a */
 #else
-    NEED(strstr((const char *)code, ".entry scale("), 218);
+    if (!memcmp(code, "\177ELF", 4)) { /* for an NVIDIA GPU, and for sm_90 in either layout of the flags */
+        NEED(code[18] == 190 && (code[48] == 90 || code[49] == 90), 209);
+    } else {
+        NEED(strstr((const char *)code, ".entry scale("), 218);
+    }
 #endif
     *out = &module;
     return 0;
@@ -111,7 +115,7 @@ int NAMED(cuModuleUnload, hipModuleUnload)(void *loaded) { ENTER_ON_DEVICE; retu
 
 int NAMED(cuModuleGetFunction, hipModuleGetFunction)(void **out, void *loaded, const char *name) {
     ENTER_ON_DEVICE;
-    NEED(loaded == &module && !strcmp(name, "scale"), 500);
+    NEED(loaded == &module && (!strcmp(name, "scale") || !strcmp(name, "scale_01")), 500); /* as Triton 2 names it */
     *out = &function;
     return 0;
 }

@@ -43,12 +43,13 @@ class Cache:
 
 
 def unwritable(session: Session, packages: Iterable[str], env: Mapping[str, str]) -> list[Cache]:
-    caches = list(_of(packages, {"HOME": "/", **env}))
+    caches = list(of(packages, env))
     denied = session.ask(Unwritable(tuple(cache.folder for cache in caches))) if caches else ()
     return [cache for cache in caches if cache.folder in denied]
 
 
-def _of(packages: Iterable[str], env: Mapping[str, str]) -> Iterator[Cache]:
+def of(packages: Iterable[str], env: Mapping[str, str]) -> Iterator[Cache]:
+    env = {"HOME": "/", **env}
     for package in sorted(packages):
         for pattern, places in _WRITERS.items():
             is_offline = package == "huggingface-hub" and env.get("HF_HUB_OFFLINE", "").lower() in ("1", "true")

@@ -7,7 +7,7 @@ import os
 from ctypes import byref, c_char, c_int, c_void_p
 
 from .events import tell
-from .library import Failure, Library
+from .library import KERNEL, Failure, Library
 
 # An old version and an old target: every later driver compiles it for every later GPU.
 PTX = b"""\
@@ -88,10 +88,13 @@ class Cuda:
         return {**self._call.describe(device), "architecture": f"sm_{major}{minor}", "uuid": uuid}
 
     def compute(self, index: int, words: tuple[int, ...], factor: int) -> list[int]:
+        return self.launch(index, PTX, words, factor, KERNEL)
+
+    def launch(self, index: int, code: bytes, words: tuple[int, ...], factor: int, name: bytes) -> list[int]:
         device, context = self._call.get("device", c_int, index), c_void_p()
         self._call("retain", byref(context), device)
         self._call("select", context)
-        result = self._call.launch(PTX, words, factor)
+        result = self._call.launch(code, words, factor, name)
         self._call("release", device)
         return result
 

@@ -20,6 +20,8 @@ _MODULES = {
     "kernel": ("library", "cuda", "hip", "kernel"),
     "framework": ("frameworks",),
     "collective": ("collective",),
+    "jit": ("library", "cuda", "hip", "rtc", "triton_kernel", "torch_extension", "jit"),
+    "plugin": ("plugin",),
 }
 _BOOTSTRAP = """
 import sys

@@ -7,7 +7,7 @@ import glob
 import os
 import re
 import sys
-from ctypes import byref, c_char_p, c_int, c_size_t, c_void_p
+from ctypes import c_int
 
 from .events import tell
 from .library import Failure, Library
@@ -35,7 +35,7 @@ _SYMBOLS = {
     "launch": "hipModuleLaunchKernel",
     "synchronize": "hipDeviceSynchronize",
 }
-_COMPILER_SYMBOLS = {
+COMPILER_SYMBOLS = {
     "create": "hiprtcCreateProgram",
     "compile": "hiprtcCompileProgram",
     "code size": "hiprtcGetCodeSize",
@@ -75,6 +75,10 @@ class Hip:
             self._code[target] = self._compile(target)
         return self._call.launch(self._code[target], words, factor)
 
+    def launch(self, index: int, code: bytes, words: tuple[int, ...], factor: int, name: bytes) -> list[int]:
+        self._call("select", index)
+        return self._call.launch(code, words, factor, name)
+
     def _target(self, index: int) -> str:
         """Such as gfx942:sramecc+:xnack-. Its offset differs by release, but is always past the 256-byte name."""
         properties = self._call.get("properties", ctypes.c_char * 16384, index).raw
@@ -85,26 +89,9 @@ class Hip:
 
     def _compile(self, target: str) -> bytes:
         beside = [glob.escape(os.path.dirname(self._call.path))] if self._call.path else []
-        call = Library("libhiprtc.so", _candidates("libhiprtc.so", beside), _COMPILER_SYMBOLS)
+        call = Library("libhiprtc.so", _candidates("libhiprtc.so", beside), COMPILER_SYMBOLS)
         call.require_symbols()
-        program = call.get("create", c_void_p, SOURCE, b"scale.hip", 0, None, None)
-
-        def read(what: str) -> bytes:
-            size = c_size_t()
-            call(f"{what} size", program, byref(size))
-            buffer = ctypes.create_string_buffer(size.value + 1)
-            call(what, program, buffer)
-            return buffer.raw[: size.value]
-
-        try:
-            call("compile", program, 1, (c_char_p * 1)(f"--offload-arch={target}".encode()))
-        except Failure as failure:
-            try:  # noqa: SIM105
-                failure.facts["text"] = read("log").rstrip(b"\0").decode("utf-8", "replace")[-2000:]
-            except Failure:
-                pass
-            raise
-        return read("code")
+        return call.compile(SOURCE, f"--offload-arch={target}")
 
 
 def _candidates(stem: str, first: list[str]) -> list[str]:

@@ -74,16 +74,38 @@ class Library:
         name = self.get("name", ctypes.c_char * 256, 255, device).value.decode("utf-8", "replace")
         return {"name": name, "memory": self.get("memory", c_size_t, device).value}
 
-    def launch(self, code: bytes, words: tuple[int, ...], factor: int) -> list[int]:
+    def compile(self, source: bytes, option: str) -> bytes:
+        """With NVRTC or hiprtc, whose calls are alike."""
+        program = self.get("create", c_void_p, source, b"scale.cu", 0, None, None)
+
+        def read(what: str) -> bytes:
+            size = c_size_t()
+            self(f"{what} size", program, byref(size))
+            buffer = ctypes.create_string_buffer(size.value + 1)
+            self(what, program, buffer)
+            return buffer.raw[: size.value]
+
+        try:
+            self("compile", program, 1, (c_char_p * 1)(option.encode()))
+        except Failure as failure:
+            try:  # noqa: SIM105
+                failure.facts["text"] = read("log").rstrip(b"\0").decode("utf-8", "replace")[-2000:]
+            except Failure:
+                pass
+            raise
+        return read("code")
+
+    def launch(self, code: bytes, words: tuple[int, ...], factor: int, name: bytes = KERNEL) -> list[int]:
         """On the current device. After a failure nothing is freed: the process is about to end."""
         sent, received = (c_uint32 * len(words))(*words), (c_uint32 * len(words))()
         size = ctypes.sizeof(sent)
         data = self.get("allocate", c_uint64, size)
         self("upload", data, sent, size)
         module = self.get("load", c_void_p, code)
-        function = self.get("function", c_void_p, module, KERNEL)
-        multiplier = c_uint32(factor)
-        parameters = (c_void_p * 2)(ctypes.addressof(data), ctypes.addressof(multiplier))
+        function = self.get("function", c_void_p, module, name)
+        # Triton gives a kernel further parameters, for scratch memory that this one does not use.
+        values = (data, c_uint32(factor), *[c_uint64()] * 4)
+        parameters = (c_void_p * len(values))(*map(ctypes.addressof, values))
         self("launch", function, len(words) // _BLOCK, 1, 1, _BLOCK, 1, 1, 0, None, parameters, None)
         self("synchronize")
         self("download", received, data, size)

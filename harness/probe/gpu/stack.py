@@ -12,7 +12,7 @@ from ..python.packages import overlaps
 _MOST = 200
 
 
-def wheels(sites: tuple[str, ...], files: tuple[str, ...], prefix: str) -> dict[str, object]:
+def wheels(sites: tuple[str, ...], files: tuple[str, ...], prefix: str, with_overlaps: bool) -> dict[str, object]:
     """Each distribution and conda package, the start of each of `files`, and native files that two wheels claim."""
     versions: dict[str, str] = {}
     texts: dict[str, str] = {}
@@ -24,7 +24,7 @@ def wheels(sites: tuple[str, ...], files: tuple[str, ...], prefix: str) -> dict[
     return {
         "versions": versions,
         "texts": texts,
-        "overlaps": overlaps(sites, python_too=False),
+        "overlaps": overlaps(sites, python_too=False) if with_overlaps else (),
         "conda": conda_packages(prefix),
     }
 

@@ -183,7 +183,9 @@ class _Planner:
         self._plan.accelerator = given or workloads.accelerator_of(self._workloads, config.env if config else {})
         has_cuda_files = config is not None and any(self._session.ask(Access(path)) for path in _CUDA_FILES)
         judged = self._workloads or [Workload("", {}, frozenset())]
-        for check in workloads.of_the_gpu(judged, self._plan.accelerator, has_cuda_files):
+        for check in workloads.of_the_gpu(self._session, judged, self._plan.accelerator, has_cuda_files):
+            self._add(check, check.id)
+        for check in workloads.of_the_variables(self._session, judged) if config else ():
             self._add(check, check.id)
         # Each sync's checks follow it, so that its venv leaves the disk before the next is made.
         places = {check.id: place for place, check in enumerate(self._plan.checks)}

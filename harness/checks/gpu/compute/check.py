@@ -125,8 +125,7 @@ class GpuCheck(CodeCheck):
         words, factor = tuple(random.getrandbits(32) for _ in range(_WORDS)), random.randrange(3, 1 << 16)
         asked = RunKernel("kernel", work.python, runtime.env, accelerator, words, factor, timeout=self.limit)
         told = work.ask("kernel", asked)
-        merged = {**session.identity.env, **runtime.variables}
-        env = {name: value for name, value in merged.items() if value is not None}
+        env = runtime.environment
         run = KernelRun(asked, told, Setting(env, session.ask(Nodes()), session.identity.name, session.is_container))
         library = told.library or ("libcuda.so.1" if accelerator == "cuda" else "libamdhip64.so")
         work.add(

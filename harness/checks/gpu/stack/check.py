@@ -28,11 +28,12 @@ class GpuStackCheck(CodeCheck):
     driver: Annotated[str, AfterValidator(_driver_version)] | None = None
     accelerator: Accelerator | None = None
     nvidia_runtime: bool = False
+    triton: bool = True
     suspicious: Severity = "error"
     ignore: Many[Text] = ()
 
     def run(self, context: Context) -> Outcome:
-        stack = gather(context, self.runtime(context), self.env, self.limit)
+        stack = gather(context, self.runtime(context), self.env, self.triton, self.limit)
         accelerator = self.accelerator or context.accelerator
         if accelerator == "none":
             accelerator = "cuda" if self.driver or self.nvidia_runtime else wheels.accelerator_of(stack.packages)

@@ -76,10 +76,10 @@ def _trial(runtime: Runtime, tool: Tool, users: tuple[str, ...], timeout: float)
 
 def judge(trials: Sequence[Trial]) -> Iterator[Violation]:
     """One for each package: it compiles only once it has all of its tools."""
-    lacks: dict[tuple[str, ...], list[tuple[str, str, str, str]]] = {}
+    by_users: dict[tuple[str, ...], list[tuple[str, str, str, str]]] = {}
     for trial in trials:
-        lacks.setdefault(trial.users, []).extend(_lacks(trial))
-    for users, own in lacks.items():
+        by_users.setdefault(trial.users, []).extend(lacks(trial))
+    for users, own in by_users.items():
         if own:
             says, expected, found, fix = (list(dict.fromkeys(column)) for column in zip(*own, strict=True))
             summary = f"{listing(users)} compiles at run time, but {', and '.join(says)}"
@@ -89,7 +89,8 @@ def judge(trials: Sequence[Trial]) -> Iterator[Violation]:
             )
 
 
-def _lacks(trial: Trial) -> Iterator[tuple[str, str, str, str]]:
+def lacks(trial: Trial) -> Iterator[tuple[str, str, str, str]]:
+    """Each as its words, what was expected, what was found, and the fix."""
     tool = trial.tool
     if trial.program is None:
         yield f"there is no {tool.title}", " or ".join(trial.sought), "none that the user can run", tool.fix

@@ -27,6 +27,7 @@ class Wheels(Query[Metadata]):
     sites: tuple[str, ...]
     files: tuple[str, ...]
     prefix: str
+    with_overlaps: bool = True
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,9 @@ class Stack:
         return fleet.need_of(self.packages, self.toolkit)
 
 
-def gather(context: Context, runtime: Runtime, changes: Mapping[str, str | None], timeout: float) -> Stack:
+def gather(
+    context: Context, runtime: Runtime, changes: Mapping[str, str | None], triton: bool, timeout: float
+) -> Stack:
     """`changes` are the variables that the job sets over the image's."""
     session = context.session
     files = NativeFiles(session, timeout)
@@ -45,6 +47,7 @@ def gather(context: Context, runtime: Runtime, changes: Mapping[str, str | None]
     merged = {**(context.config.env if context.config else session.identity.env), **changes}
     env = {name: value for name, value in merged.items() if value is not None}
     libcuda = python.loader.resolve("libcuda.so.1")
+    users = {name: v for name, v in metadata.versions.items() if triton or "triton" not in name}
     return Stack(
         runtime.interpreter(),
         metadata.versions,
@@ -55,5 +58,5 @@ def gather(context: Context, runtime: Runtime, changes: Mapping[str, str | None]
         toolkit.compat(files),
         shadows.find(session, python.loader, context.has_gpu, files.time_left),
         libcuda.real if libcuda else None,
-        compilers.try_out(runtime, metadata.versions, files.time_left),
+        compilers.try_out(runtime, users, files.time_left),
     )

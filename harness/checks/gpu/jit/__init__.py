@@ -1,0 +1,1 @@
+"""The `jit` check: each run-time compiler compiles a real kernel."""

@@ -1,0 +1,1 @@
+"""The `plugins` check: the libraries that variables name really load."""
