@@ -43,6 +43,7 @@ SLOW = (
     "binaries/test_device_code.py",
     "checks/gpu/test_cuda.py",
     "checks/gpu/test_frameworks.py",
+    "checks/gpu/test_jit.py",
     "checks/gpu/test_kit.py",
     "checks/test_native_wheels.py",
     "checks/test_uv_sync_contents.py",

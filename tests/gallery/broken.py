@@ -74,7 +74,7 @@ def _numpy_warning():
 
 
 BROKEN = [
-    Broken(1, "Triton with no compiler", having(cuda_torch, lambda: wheel("triton", {"triton.py": ""}), lines=FOR_CUDA), TORCH, "triton compiles at run time, but there is no C compiler", "apt-get install gcc", "gpu-stack"),
+    Broken(1, "Triton with no compiler", having(cuda_torch, lambda: wheel("triton", {"triton.py": ""}), lines=FOR_CUDA), TORCH, "there is no C compiler", "apt-get install gcc", "gpu-stack"),
     Broken(2, "no libGL", having(lambda: package("gui", module(["libGL.so.1"]))), SERVED, "libGL.so.1", "apt-get install libgl1", "imports"),
     Broken(3, "a cache that root owns", derived(f"RUN chown -R root:root {CACHE}"), CACHED, "is not writable by sky", "--chown", SYNC),
     Broken(4, "a CPU torch in a CUDA image", having(parts.torch, lines=FOR_CUDA), TORCH, "built for the CPU, but the image is for CUDA", "lock", "gpu-stack"),

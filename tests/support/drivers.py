@@ -26,12 +26,16 @@ __attribute__((constructor)) static void by_uuid(void) {
     if (strlen(visible) == 40 && !strncmp(visible, "GPU-", 4)) setenv("CUDA_VISIBLE_DEVICES", visible + 39, 1);
 }
 """
+# What Triton's C modules link. Nothing calls them.
+_OF_TRITON = """cuCtxGetCurrent cuCtxGetLimit cuCtxSetLimit cuFuncGetAttribute cuFuncSetAttribute cuFuncSetCacheConfig
+cuGetErrorString cuPointerGetAttribute"""
 
 
-def standin_driver(accelerator):
+def standin_driver(accelerator, for_triton=False):
     kernel = SOURCE.decode().replace('extern "C" __global__', "static")
     source = f"static struct {{ unsigned x; }} blockIdx, blockDim, threadIdx;\n{kernel}"
     source += Path(__file__).with_name("standin_gpu.c").read_text() + _BY_UUID
+    source += "".join(f"int {name}(void) {{ return 801; }}\n" for name in _OF_TRITON.split() if for_triton)
     flags = ["-Wl,-soname,libcuda.so.1"] if accelerator == "cuda" else ["-DHIP", "-Wl,-soname,libamdhip64.so.6"]
     return compile_c(source, *flags)
 

@@ -99,5 +99,5 @@ def _lines(attempt: Attempt) -> str:
     """What the tools said, then the error that it ended in. The traceback between them is in the log."""
     printed = attempt.told.log.partition("Traceback (most recent")[0].partition("Fatal Python error")[0]
     own = attempt.error.splitlines()
-    telling = [line for line in (*printed.splitlines(), *own[1:]) if _TELLING.search(line)]
+    telling = [line for line in (*printed.splitlines(), *own[1:]) if _TELLING.search(line) and "ld.so: " not in line]
     return last_lines("\n".join(dict.fromkeys([*telling[:4], *own[:1]])))

@@ -23,7 +23,6 @@ _TO_INSTALL: dict[Name, str] = {
     "hiprtc": "install ROCm's HIP runtime, and set ENV ROCM_PATH",
     "torch-extension": "lock a GPU build of torch",
 }
-_ALWAYS_FATAL = ("jit.no-compiler", "jit.no-headers", "jit.missing-part")  # whatever the deployment and the GPU
 
 
 class JitCheck(CodeCheck):
@@ -79,7 +78,8 @@ class JitCheck(CodeCheck):
                 found.append(_absent(name, runtime))
             elif name == "triton":
                 found += unwritable_cache(runtime)
-            is_lost = bool(found) and not any(trial.compiled_for for trial in own)
+            is_seen = bool(found) and not any(each.severity == "unknown" for each in found)
+            is_lost = is_seen and not any(trial.compiled_for for trial in own)
             yield from found if self.suspicious == "error" else self._graded(runtime, present, name, found, is_lost)
 
     def _graded(
@@ -87,10 +87,11 @@ class JitCheck(CodeCheck):
     ) -> Iterator[Finding]:
         user = needs.needed_by(runtime, present, name, self.limit) if is_lost else None
         for each in found:
-            if each.code == "jit.no-compiler" and (idle := next(needs.idle_compilers(runtime, present), None)):
+            lacks_cc = (name, each.code) == ("triton", "jit.no-compiler")
+            if lacks_cc and (idle := needs.idle_compiler(runtime, present)):
                 yield each.as_warning().model_copy(update={"fix": f"the image has {idle}: name it with ENV CC"})
                 user = None
-            elif user and each.code in _ALWAYS_FATAL:
+            elif user and each.code in needs.FATAL[name]:
                 yield each.model_copy(update={"summary": f"{user} compiles at run time, and {each.summary}"})
             else:
                 yield each.as_warning()

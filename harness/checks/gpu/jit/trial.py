@@ -64,7 +64,9 @@ class Trial:
             return
         cause = known or causes.unexplained(failed)
         lacks = list(self._lacks(failed)) if cause.code in ("jit.no-compiler", "jit.not-checked") else []
-        yield from [*lacks, *([cause] if cause.severity or not lacks else [])]
+        yield from lacks
+        if not (lacks and (known or failed.error.startswith(("FileNotFoundError", "PermissionError")))):
+            yield cause
 
     def _lacks(self, failed: Attempt) -> Iterator[Finding]:
         """Triton stops at the first thing that it lacks, and a release that the probe cannot drive needs them too."""

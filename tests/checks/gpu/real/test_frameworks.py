@@ -109,6 +109,17 @@ def test_all_reduce_runs_across_the_gpus(harness, keys_for, gpus):
     assert run["device"]["facts"]["collective"]["verified"]
 
 
+@pytest.mark.parametrize("compiler", ["triton", "nvrtc", "hiprtc", "torch-extension"])
+def test_kernel_that_is_compiled_at_run_time_gives_the_right_numbers(harness, keys_for, gpus, accelerator, compiler):
+    if compiler == {"cuda": "hiprtc", "rocm": "nvrtc"}[accelerator]:
+        pytest.skip(f"{compiler} is for the other vendor")
+    if compiler == "torch-extension" and not shutil.which("nvcc" if accelerator == "cuda" else "hipcc"):
+        pytest.skip("an extension needs nvcc or hipcc on PATH")
+    check = {"id": "jit", "kind": "jit", "compilers": compiler, "python": keys_for("torch")["python"]}
+    first = harness.local(json.dumps([check])).expect(0)["jit"]["facts"]["compilers"][0]
+    assert (first["ran"], first["compiled_for"][0] in [gpu["architecture"] for gpu in gpus]) == (True, True)
+
+
 def test_static_checks_raise_no_false_alarm_about_a_torch_that_works(harness, keys_for, gpus):
     keys = keys_for("torch")
     driver = {"driver": gpus[0]["driver"]} if gpus[0]["architecture"].startswith("sm_") else {}
