@@ -60,6 +60,7 @@ def image(images):
         "libnccl-net-symbol.so": plugin("int fi_newer(void); void *ncclNetPlugin_v10 = fi_newer;"),
         "libnccl-net-job.so": plugin("int ncclGetVersion(void); void *ncclNetPlugin_v10 = ncclGetVersion;"),
         "libnccl-net-crash.so": plugin("__attribute__((constructor)) void start(void) { *(volatile int *)8 = 1; }"),
+        "libfabric-hook.so": plugin(NET, "libfabric.so.1"),
         "libplain.so": plugin("int plain;"),
         # Like jemalloc, it can be preloaded, and not opened later.
         "libtls.so": plugin('__thread char big[1 << 16] __attribute__((tls_model("initial-exec"))); char *at(void) { return big; }'),
@@ -93,3 +94,26 @@ def test_discovery_warns_of_each_and_rejects_for_none(harness, images, image):
     run = harness.qualify(images.derive(lines, parent=image)).expect(0)
     subjects = [problem["subject"] for problem in run["plugins"]["problems"]]
     assert (run["plugins"]["status"], subjects) == ("warned", ["/etc/ld.so.preload", "LD_PRELOAD", "NCCL_NET_PLUGIN"])
+
+
+@pytest.mark.parametrize(
+    ("preload", "code", "status", "words"),
+    [
+        ("libfabric-hook.so", 1, "failed", "needs libfabric.so.1, so no program starts"),
+        ("libnccl-net-cuda.so", 3, "skipped", "no program starts without libcuda.so.1"),
+        ("libgone.so", 3, "warned", "libgone.so is ignored"),
+    ],
+)
+def test_discovery_tries_the_preload_where_no_python_starts(harness, images, image, preload, code, status, words):
+    """A shell and what it links, since the engine takes long to search a whole image's files."""
+    dockerfile = f"""
+        FROM {image} AS whole
+        USER root
+        RUN mkdir /small && cp --parents -L /bin/sh $(ldd /bin/sh | grep -o '/[^ ]*') /opt/lib/* /small
+        FROM scratch
+        COPY --from=whole /small /
+        LABEL {images.label}
+        ENV LD_LIBRARY_PATH=/opt/lib LD_PRELOAD={preload}
+    """
+    run = harness.qualify(images.build(dockerfile)).expect(code)
+    assert (run["plugins"]["status"], words in run.says("plugins")) == (status, True), run.says("plugins")

@@ -7,6 +7,7 @@ import os
 import re
 import sys
 from importlib import import_module
+from importlib.machinery import ExtensionFileLoader
 from types import SimpleNamespace
 
 from .events import tell
@@ -29,7 +30,10 @@ def scale(data, factor):
     tl.store(data + i, tl.load(data + i) * factor + i)
 """
 _TYPES = {"data": "*i32", "factor": "i32"}
-_WANTS_THE_DRIVER = r"libcuda\.so[.\d]*: cannot open|undefined symbol: cu[A-Z]"
+
+
+class _Built(BaseException):
+    pass
 
 
 def build(folder: str, arch: str, launcher: bool, has_driver: bool) -> tuple[bytes, bytes]:
@@ -113,12 +117,19 @@ def _link_without_the_driver(module: Any) -> None:
 
 
 def _up_to_the_driver(make: Callable[[], object], has_driver: bool) -> None:
-    """Triton imports a module as soon as it has built it, which only works with the driver."""
-    try:
+    """Triton imports a module as soon as it has built it. With no GPU that fails, and on ROCm it may crash."""
+    create = ExtensionFileLoader.create_module
+
+    def stop(loader: ExtensionFileLoader, spec: Any) -> Any:
+        if not has_driver and loader.path.startswith(os.environ["TRITON_CACHE_DIR"]):
+            raise _Built
+        return create(loader, spec)
+
+    ExtensionFileLoader.create_module = stop  # type: ignore[assignment, method-assign]
+    try:  # noqa: SIM105
         make()
-    except ImportError as error:
-        if has_driver or not re.search(_WANTS_THE_DRIVER, str(error)):
-            raise
+    except _Built:
+        pass
 
 
 def _made(pattern: str) -> bytes:

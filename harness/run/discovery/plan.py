@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from harness.checks.base import Check, Outcome, failed, finding_of
 from harness.checks.code import CodeCheck
+from harness.checks.native.plugins import startup
 from harness.checks.python.imports.check import ImportsCheck
 from harness.checks.python.installed import INSTALLERS
 from harness.checks.uv.lock import UvLockCheck
@@ -63,7 +64,10 @@ def discover(backend: Backend, session: Session, accelerator: Accelerator | None
     """`accelerator` is the user's word, which outranks what the image shows."""
     cache_dir, config = session.identity.env.get("UV_CACHE_DIR"), backend.config
     if session.identity.python is None:
-        plan = _without_python(session)
+        preload = startup.in_a_shell(session)
+        is_stopped = preload and preload.status is not Status.WARNED
+        plan = Plan(summary="an image in which no program starts") if is_stopped else _without_python(session)
+        plan.findings |= {"plugins": preload} if preload else {}
         plan.checks += tuple(deployment.of_the_image(config, session.identity, None))
     else:
         known_caches = (posixpath.normpath(cache_dir),) if cache_dir else ()

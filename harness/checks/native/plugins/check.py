@@ -9,12 +9,11 @@ from harness.checks.base import Context, Outcome, judged
 from harness.checks.code import CodeCheck, Runtime
 from harness.checks.native import libraries
 from harness.checks.native.plugins.loading import Opened, load
-from harness.checks.native.plugins.named import Named, named
+from harness.checks.native.plugins.named import Named, is_the_hosts, named
 from harness.model.report import Finding, Status
 from harness.model.units import last_lines, listing, shortened
 from harness.targets.queries import Locate
 
-_HOSTS_FOLDER = "/usr/local/nvidia/"  # where Kubernetes' device plugins mount the driver, and what comes with it
 _OF_THE_JOB = re.compile(r"undefined symbol: (cu|cuda|nccl|hip|hsa_|nvml)[A-Z_]")
 
 
@@ -31,15 +30,11 @@ class Result:
 
     @property
     def is_absent(self) -> bool:
-        """The loader names a path with $LIB in it as it was written."""
         return self.opened.missing == (self.file,)
 
     @property
     def wants_the_host(self) -> bool:
-        missing = self.opened.missing
-        if self.is_absent and self.file.startswith(_HOSTS_FOLDER):
-            return True
-        return bool(missing) and all(libraries.is_host_driver(posixpath.basename(name)) for name in missing)
+        return bool(self.opened.missing) and all(map(is_the_hosts, self.opened.missing))
 
 
 class PluginsCheck(CodeCheck):
@@ -100,7 +95,7 @@ def _finding(runtime: Runtime, result: Result) -> Finding:
     elif result.is_absent:
         code, says = "plugins.missing", "is missing"
         fix = _where(runtime, file) or f"ship it in the final stage, or set {plugin.source} only where it is mounted"
-    elif lacking := [name for name in opened.missing if not libraries.is_host_driver(name)]:
+    elif lacking := [name for name in opened.missing if not is_the_hosts(name)]:
         says = f"needs {listing(lacking)}, which the loader does not find"
         fix = (
             _where(runtime, lacking[0]) or libraries.provider_of(lacking[0]) or f"ship {lacking[0]} in the final stage"

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from harness.checks.native import libraries
 from harness.targets.protocol import Session
 from harness.targets.queries import Read
 
@@ -16,6 +17,7 @@ ENTRY_POINTS = {
     "profiler": "ncclProfiler",
     "env": "ncclEnvPlugin",
 }
+_HOSTS_FOLDER = "/usr/local/nvidia/"  # where Kubernetes' device plugins mount the driver, and what comes with it
 _MOST = 16  # of one list
 
 
@@ -41,6 +43,10 @@ def named(session: Session, env: Mapping[str, str]) -> Iterator[Named]:
         names = [name for name in value.split(",")[:_MOST] if name]
         if names and not {"none", "static_plugin"} & {name.lower() for name in names}:
             yield Named(variable, value, tuple(file for name in names for file in _files(kind, name)), entry_point)
+
+
+def is_the_hosts(name: str) -> bool:
+    return name.startswith(_HOSTS_FOLDER) or libraries.is_host_driver(name.rpartition("/")[2])
 
 
 def _files(kind: str, name: str) -> list[str]:
