@@ -11,6 +11,7 @@ from harness.checks.gpu.arch.check import GpuArchCheck
 from harness.checks.gpu.compute.check import GpuCheck
 from harness.checks.gpu.compute.exercise import Framework
 from harness.checks.gpu.jit import present
+from harness.checks.gpu.jit.attempt import COMMON
 from harness.checks.gpu.jit.check import JitCheck
 from harness.checks.gpu.stack.builds import has_a_framework
 from harness.checks.gpu.stack.check import GpuStackCheck
@@ -82,7 +83,8 @@ def of_the_gpu(
                 **where,
             )
         if compilers:
-            yield JitCheck(id=f"jit{suffix}", compilers=compilers, suspicious="warning", **where)
+            arch = (COMMON[own],) if own and own != "none" and own != image else ()  # else it is for the run's vendor
+            yield JitCheck(id=f"jit{suffix}", compilers=compilers, arch=arch, suspicious="warning", **where)
         if (image or workload.frameworks) and own in (None, image):
             if workload.packages:
                 yield GpuArchCheck(id=f"gpu-arch{suffix}", **where)
