@@ -85,11 +85,12 @@ def test_working_image_is_qualified(harness, working, way):
     assert sync["built"] == []
     loaded = {module["name"] for module in of_kind(run, "imports")["facts"]["modules"] if module["status"] == "passed"}
     assert {"torch", "fused_ops", "nixl_cu12"} <= loaded
-    assert (stack["status"], stack["facts"]["cuda"], stack["facts"]["compilers"]) == (
-        "passed",
-        "12.8",
-        ["/usr/bin/gcc"],
-    )
+    assert (stack["status"], stack["facts"]["cuda"]) == ("passed", "12.8")
+    if way == "discovery":
+        compiled = {each["name"] for each in of_kind(run, "jit")["facts"]["compilers"] if each["compiled_for"]}
+        assert compiled == {"triton", "nvrtc"}
+    else:
+        assert stack["facts"]["compilers"] == ["/usr/bin/gcc"]
     assert of_kind(run, "elf")["facts"]["libraries"] > 100
     assert any("libtorch_cuda.so" in library["path"] for library in of_kind(run, "gpu-arch")["facts"]["libraries"])
     assert of_kind(run, "gpu")["status"] == "skipped"
