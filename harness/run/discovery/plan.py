@@ -177,7 +177,7 @@ class _Planner:
         return check_id
 
     def _add_workload(self, suffix: str, packages: frozenset[str], **where: str) -> None:
-        self._workloads.append(Workload(_id_safe(suffix), where, packages))
+        self._workloads.append(Workload(_id_safe(suffix), where, packages, self._plan.environment))
         for check in workloads.of_the_code(self._workloads[-1]):
             self._add(check, check.id)
 
@@ -189,7 +189,7 @@ class _Planner:
         judged = self._workloads or [Workload("", {}, frozenset())]
         for check in workloads.of_the_gpu(self._session, judged, self._plan.accelerator, has_cuda_files):
             self._add(check, check.id)
-        for check in workloads.of_the_variables(self._session, judged) if config else ():
+        for check in workloads.of_the_variables(self._session, judged, self._plan.environment) if config else ():
             self._add(check, check.id)
         # Each sync's checks follow it, so that its venv leaves the disk before the next is made.
         places = {check.id: place for place, check in enumerate(self._plan.checks)}

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from harness.checks.base import Check
@@ -39,6 +39,7 @@ class Workload:
     suffix: str  # of its checks' ids
     where: Mapping[str, Any]  # `venv_from` or `python`
     packages: frozenset[str]
+    env: Mapping[str, str] = field(default_factory=dict)  # what a wrapper ENTRYPOINT sets
 
     @property
     def accelerator(self) -> Accelerator | None:
@@ -91,10 +92,10 @@ def of_the_gpu(
             yield GpuCheck(id=f"gpu{suffix}", frameworks=workload.frameworks, **where)
 
 
-def of_the_variables(session: Session, workloads: Sequence[Workload]) -> Iterator[Check]:
+def of_the_variables(session: Session, workloads: Sequence[Workload], wrapped: Mapping[str, str]) -> Iterator[Check]:
     """A job goes on without a plugin that does not load, and its deployment may mount one, so this only warns."""
-    if any(named(session, session.identity.env)):
-        where = next((each.where for each in workloads if each.accelerator), {})
+    where = next((each.where for each in workloads if each.accelerator), {})
+    if any(named(session, {**session.identity.env, **({} if "venv_from" in where else wrapped)})):
         yield PluginsCheck(id="plugins", severity="warning", **where)
 
 
@@ -107,7 +108,10 @@ def _compilers(session: Session, workload: Workload, meant: Accelerator | None) 
         names = present.by_packages(workload.packages) | {compiler.name for compiler in installed}
     else:
         try:
-            names = {each.name for each in present.find(Runtime(session, workload.where.get("python"), {})).compilers}
+            names = {
+                each.name
+                for each in present.find(Runtime(session, workload.where.get("python"), workload.env)).compilers
+            }
         except ImageFault:
             return ()  # it does not start, which its imports check will say
     return tuple(sorted(name for name in names - {"torch-extension"} if present.VENDORS.get(name, meant) == meant))

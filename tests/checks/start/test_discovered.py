@@ -268,7 +268,7 @@ def test_network_is_out_of_reach_and_processes_run_out(harness, images):
 
 
 ACTIVATES = {
-    "/entry": '#!/bin/sh\nexport PATH=/opt/env/bin:$PATH MODE=on DB_PASSWORD=$(echo retnuh-2retnuh | rev)\nexec "$@"\n',
+    "/entry": '#!/bin/sh\nexport PATH=/opt/env/bin:$PATH MODE=on NCCL_NET_PLUGIN=$PLUGIN DB_PASSWORD=$(echo retnuh-2retnuh | rev)\nexec "$@"\n',
     **{path.replace(SITE, "/opt/env/lib/python3.11/site-packages"): text for path, text in PACKAGE.items()},
     "/opt/env/lib/python3.11/site-packages/app/__init__.py": "import os\nassert os.environ['MODE']",
     "/opt/env/pyvenv.cfg": "home = /usr/bin\n",
@@ -290,6 +290,11 @@ def test_checks_get_the_environment_that_a_wrapper_builds(harness, images):
 def test_wrapper_is_no_warning_where_the_image_has_the_path_too(harness, images):
     image = starting(images, VENV, "ENV PATH=/opt/env/bin:$PATH", files=ACTIVATES, ENTRYPOINT=["/entry"])
     assert set(harness.qualify(image).expect(0).statuses.values()) == {"passed"}
+
+
+def test_plugin_that_only_the_wrapper_names_is_loaded(harness, images):
+    run = harness.qualify(starting(images, VENV, "ENV PLUGIN=ofi", files=ACTIVATES, ENTRYPOINT=["/entry"]))
+    assert "NCCL_NET_PLUGIN" in run.says("plugins")
 
 
 def test_init_writes_what_it_saw(harness, images):
