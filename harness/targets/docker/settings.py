@@ -119,7 +119,7 @@ class Settings:
 
     def _flags(self) -> Iterator[str]:
         spec = self.container
-        values = {
+        values: dict[str, Sequence[object]] = {
             "--network": [spec.network],
             "--hostname": [self._hostname],
             "--device": spec.devices,
