@@ -1,9 +1,9 @@
 """What of a run is compared with other runs."""
 
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from harness.model.comparable import work
 from harness.model.kubernetes import context_of
 from harness.model.report import PART, Report, Status
 
@@ -43,19 +43,11 @@ def _timings(report: Report) -> dict[str, float]:
     timed = _TIMED_STEPS if booted and not context_of(report.runner.target) else ()
     steps = {step.name: step.seconds for step in report.steps if step.name in timed}
     checks = {
-        check.id: check.seconds if check.work_seconds is None else check.work_seconds
+        check.id: work(check)
         for check in report.checks
         if check.status in (Status.PASSED, Status.WARNED) and check.kind != "budget" and PART not in check.id
     }
     return {**steps, **checks}
-
-
-def runner_class(report: Report) -> str:
-    """Equal for comparable runners. Versions are left out, so that a driver which slows a step is noticed."""
-    runner = report.runner
-    gpus = ", ".join(f"{number} x {name}" for name, number in sorted(Counter(g.name for g in runner.gpus).items()))
-    parts = (runner.target, report.subject.platform, runner.cpus and f"{runner.cpus} CPUs", runner.storage)
-    return ", ".join([*(part for part in parts if part), gpus or "no GPU"])
 
 
 def identity(report: Report) -> str | None:

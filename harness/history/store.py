@@ -4,7 +4,7 @@ import hashlib
 import json
 import sqlite3
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -12,7 +12,8 @@ from pydantic import TypeAdapter
 
 from harness.history import flips, slowness
 from harness.history.database import transaction
-from harness.history.observation import Observation, Series, identity, observe, runner_class
+from harness.history.observation import Observation, Series, identity, observe
+from harness.model.comparable import runner_class
 from harness.model.errors import InputError
 from harness.model.night import Flag, PastRun, Trend
 from harness.model.report import Report
@@ -96,6 +97,17 @@ class History:
                 message = f"the run {report.run_id} is not in {self.path}"
                 raise InputError(message, "name its history with --history, or the earlier run too: diff A B")
             return _previous(connection, dict(row))
+
+    def last_qualified(self, series: Series, digests: Sequence[str] = ()) -> Report | None:
+        """Of any image, or of one that has one of these digests."""
+        among = {f"digest{place}": digest for place, digest in enumerate(digests)}
+        condition = f"AND digest IN ({', '.join(f':{name}' for name in among)})" if among else ""
+        query = (
+            f"SELECT report FROM runs JOIN details ON run = id WHERE {_SERIES} AND verdict = 'qualified' {condition}"
+        )
+        with transaction(self.path, writing=False) as connection:
+            row = connection.execute(f"{query} {_NEWEST_FIRST} LIMIT 1", {**asdict(series), **among}).fetchone()
+        return _unpacked(row[0]) if row else None
 
     def jobs_before(self, night: str) -> list[str]:
         """Those of the last night before this one that had a job in common with it: several plans may share a file."""

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping
 from typing import Literal
 
-from packaging.version import InvalidVersion, Version
 from pydantic import Field
 
-from harness.model.report import CheckResult, Record, Report, Status, Verdict
+from harness.model.comparable import direction, installed, work
+from harness.model.report import Record, Report, Status, Verdict
 
 # Two runs have no noise to go by, so a time counts as changed by fixed margins.
 _LEAST_SECONDS, _LEAST_RATIO = 0.5, 1.2
@@ -71,7 +71,7 @@ class NightDiff(Record):
 
 def compare(before: Report, after: Report) -> Diff:
     checks = tuple(_checks(before, after))
-    old, new = _installed(before), _installed(after)
+    old, new = installed(before), installed(after)
     both = [check for check in new if check in old]
     facts, earlier_facts = _facts(after), _facts(before)
     lost_scope = (before.scope, after.scope) == ("gpu", "cpu-only")
@@ -140,9 +140,6 @@ def _checks(before: Report, after: Report) -> Iterator[CheckChange]:
 
 
 def _timings(before: Report, after: Report) -> Iterator[Timing]:
-    def work(check: CheckResult) -> float:
-        return check.seconds if check.work_seconds is None else check.work_seconds
-
     def seconds(report: Report) -> dict[str, float]:
         ran = [check for check in report.checks if check.status in _RAN]
         parts = {f"{check.id}/{step.name}": step.seconds for check in ran for step in check.steps}
@@ -157,16 +154,6 @@ def _timings(before: Report, after: Report) -> Iterator[Timing]:
             yield Timing(name=name, before=old[name], after=now, changed=changed)
 
 
-def _installed(report: Report) -> dict[str, dict[str, str]]:
-    """By check. A sync that failed has installed a part at most, which would read as packages removed."""
-    return {
-        check.id: {name: str(version) for name, version in installed.items()}
-        for check in report.checks
-        if isinstance(installed := check.facts.get("installed"), dict)
-        and (check.kind != "uv-sync" or check.status in _RAN or "selected" in check.facts)
-    }
-
-
 def _packages(pairs: Mapping[str, tuple[Mapping[str, str], Mapping[str, str]]]) -> Iterator[PackageChange]:
     seen: dict[tuple[str, str | None, str | None], list[str]] = {}
     for check, (old, new) in pairs.items():
@@ -174,17 +161,7 @@ def _packages(pairs: Mapping[str, tuple[Mapping[str, str], Mapping[str, str]]]) 
             if old.get(name) != new.get(name):
                 seen.setdefault((name, old.get(name), new.get(name)), []).append(check)
     for (name, was, now), checks in sorted(seen.items(), key=lambda item: item[0][0]):
-        yield PackageChange(name=name, before=was, after=now, change=_direction(was, now), checks=tuple(checks))
-
-
-def _direction(was: str | None, now: str | None) -> Literal["added", "removed", "upgraded", "downgraded", "changed"]:
-    if was is None or now is None:
-        return "added" if was is None else "removed"
-    try:
-        old, new = (Version(Version(version[:200]).public) for version in (was, now))  # +cu128 is not above +cpu
-    except InvalidVersion:
-        return "changed"
-    return "upgraded" if new > old else "downgraded" if new < old else "changed"
+        yield PackageChange(name=name, before=was, after=now, change=direction(was, now), checks=tuple(checks))
 
 
 def _gaps(before: Report, after: Report, old: Mapping[str, object], new: Mapping[str, object]) -> Iterator[str]:

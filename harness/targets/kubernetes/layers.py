@@ -1,41 +1,21 @@
 """An image's files from its layers in the registry, for when nothing in a pod can read them."""
 
 import errno
-import gzip
-import io
 import os
 import posixpath
 import stat
 import tarfile
 import tempfile
-import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from typing import Any
 
-import zstandard
-
-from harness.model.chunks import ChunkReader
-from harness.model.errors import HarnessError
+from harness.image.layers import OPAQUE, WHITEOUT, absolute, members, opened
 from harness.probe.filesystem import Filesystem
 from harness.registry.manifest import Descriptor
 from harness.registry.repository import Repository
 from harness.targets.docker.archive import ArchiveFilesystem
 
 MOST_UNPACKED, MOST_ENTRIES = 8 << 30, 1_000_000
-_LONGEST_PATH = 4096
-_WHITEOUT, _OPAQUE = ".wh.", ".wh..wh..opq"
-_DESCRIBE_THE_NEXT = (b"x", b"g", b"X", b"L", b"K")
-_DAMAGE = (
-    RecursionError,
-    tarfile.TarError,
-    zlib.error,
-    zstandard.ZstdError,
-    EOFError,
-    OSError,
-    ValueError,
-    OverflowError,
-)
 
 
 class LayerFilesystem(ArchiveFilesystem):
@@ -57,40 +37,28 @@ class LayerFilesystem(ArchiveFilesystem):
                 self.add(chunks, layer.digest)
 
     def add(self, chunks: Iterator[bytes], name: str) -> None:
-        raw = io.BufferedReader(ChunkReader(chunks), 1 << 20)
-        plain: Any = raw
-        if (magic := raw.peek(4)[:4]).startswith(b"\x1f\x8b"):
-            plain = gzip.GzipFile(fileobj=raw)
-        elif magic == zstandard.FRAME_HEADER:
-            plain = zstandard.ZstdDecompressor().stream_reader(raw, read_across_frames=True, closefd=False)
-        try:
-            with tarfile.open(fileobj=plain, mode="r|", bufsize=1 << 16, tarinfo=_Header) as archive:
-                self._apply(archive)
-        except _DAMAGE as error:
-            raise HarnessError(f"the layer {name[:19]} cannot be read: {error}") from None
+        with opened(chunks, f"the layer {name[:19]}") as archive:
+            self._apply(archive)
         for _ in chunks:  # its digest is checked at its end
             pass
         self._contents.flush()
 
     def _apply(self, archive: tarfile.TarFile) -> None:
         added: set[str] = set()
-        while member := archive.next():
-            archive.members.clear()  # type: ignore[attr-defined]
+        for member in members(archive):
             self._entries += 1
-            if max(len(member.name), len(member.linkname)) > _LONGEST_PATH:
-                raise ValueError(f"it has a path of more than {_LONGEST_PATH} characters")
             if (
                 max(self._entries, len(self._known)) > MOST_ENTRIES
                 or self._contents.tell() + member.size > MOST_UNPACKED
             ):
                 raise ValueError(f"the image has more than {MOST_ENTRIES:,} files or {MOST_UNPACKED >> 30} GiB")
-            folder, name = posixpath.split(_absolute(member.name))
+            folder, name = posixpath.split(absolute(member.name))
             folder = self._folder(folder)
-            if name == _OPAQUE:
+            if name == OPAQUE:
                 for lower in list(self._listed[folder]):
                     self._remove(posixpath.join(folder, lower), added)
-            elif name.startswith(_WHITEOUT):
-                self._remove(posixpath.join(folder, name.removeprefix(_WHITEOUT)), added)
+            elif name.startswith(WHITEOUT):
+                self._remove(posixpath.join(folder, name.removeprefix(WHITEOUT)), added)
             elif name:
                 self._put(path := posixpath.join(folder, name), member, archive)
                 while path not in added:
@@ -99,7 +67,7 @@ class LayerFilesystem(ArchiveFilesystem):
 
     def _put(self, path: str, member: tarfile.TarInfo, archive: tarfile.TarFile) -> None:
         if member.islnk():
-            source = self._resolve(_absolute(member.linkname), follow=False)
+            source = self._resolve(absolute(member.linkname), follow=False)
             known, place = self._look(source), self._places.get(source, 0)
             self._remove(path, set())
             self._known[path], self._places[path] = known, place
@@ -154,14 +122,3 @@ class LayerFilesystem(ArchiveFilesystem):
 
     def close(self) -> None:
         self._contents.close()
-
-
-class _Header(tarfile.TarInfo):
-    def _proc_member(self, archive: tarfile.TarFile) -> tarfile.TarInfo:
-        if self.type in _DESCRIBE_THE_NEXT and self.size > 1 << 20:  # tarfile would read it whole
-            raise ValueError("it has a header of more than 1 MiB")
-        return super()._proc_member(archive)  # type: ignore[misc,no-any-return]
-
-
-def _absolute(name: str) -> str:
-    return "/" + posixpath.normpath(f"/{name}").lstrip("/")
