@@ -10,6 +10,8 @@ inputs:
     description: "qualify, prewarm: the image"
   scenario:
     description: "qualify, lint: the scenario file"
+  baseline:
+    description: "qualify: an earlier report, or its folder, to compare with. Keep it outside out."
   gpu:
     description: "qualify, nightly, doctor: require, auto or off"
   set:
@@ -88,6 +90,7 @@ runs:
         INPUT_COMMAND: ${{ inputs.command }}
         INPUT_IMAGE: ${{ inputs.image }}
         INPUT_SCENARIO: ${{ inputs.scenario }}
+        INPUT_BASELINE: ${{ inputs.baseline }}
         INPUT_GPU: ${{ inputs.gpu }}
         INPUT_SET: ${{ inputs.set }}
         INPUT_WORKFLOW: ${{ inputs.workflow }}

@@ -16,7 +16,7 @@ from harness.report.text import one_line
 
 TAKES = {
     "install": (),
-    "qualify": ("image", "scenario", "gpu", "set", "sign-key", "out", "args"),
+    "qualify": ("image", "scenario", "baseline", "gpu", "set", "sign-key", "out", "args"),
     "lint": ("scenario", "set", "workflow", "out", "args"),
     "preflight": ("root", "matrix", "args"),
     "promote": ("report", "to", "policy", "apply", "args"),

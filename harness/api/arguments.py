@@ -16,6 +16,7 @@ class Arguments(Spec):
     image: str | None
     scenario: Path | None
     discover: bool
+    baseline: Path | None
     gpu: Literal["require", "auto", "off"]
     gpus: str
     passthrough: Literal["auto", "request", "cdi", "runtime"]
@@ -37,7 +38,7 @@ class Arguments(Spec):
         labels = [f"{name}={value}" for name, value in self.node_selector.items()]
         same = {"image", "scenario", "discover", "gpu", "accelerator", "target", "variables", "only", "strict", "out"}
         return Request(
-            **self.model_dump(include={*same, "sign_key", "plain_http", "no_start"}),
+            **self.model_dump(include={*same, "baseline", "sign_key", "plain_http", "no_start"}),
             stall_seconds=self.stall_timeout,
             gpus=selection.parse(self.gpus),
             passthrough=None if self.passthrough == "auto" else self.passthrough,

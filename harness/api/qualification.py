@@ -29,6 +29,7 @@ def qualify(
     scenario: str | os.PathLike[str] | None = None,
     *,
     discover: bool = False,
+    baseline: str | os.PathLike[str] | None = None,
     gpu: Literal["require", "auto", "off"] = "auto",
     gpus: str | int = "all",
     passthrough: Literal["auto", "request", "cdi", "runtime"] = "auto",
@@ -56,6 +57,7 @@ def qualify(
         image: Local if the engine has it, else pulled. Default: the scenario's `build`, or its `image`.
         scenario: What to check. Default: ./harness.yaml, or else whatever is discovered in the image.
         discover: With no scenario, discovers even where ./harness.yaml exists.
+        baseline: An earlier report, or its folder, to compare with. Adds a `baseline` check if the scenario has none.
         gpu: `require` is incomplete unless a kernel ran; `auto` uses a GPU if the runner has one.
         gpus: Which GPUs to take: `all`, a count, or `device=0,2`.
         passthrough: How to ask the engine for NVIDIA GPUs.
@@ -79,7 +81,7 @@ def qualify(
         HarnessError: No report could be made. Any other fault, such as no engine, is the verdict `error`.
     """
     if isinstance(out, str | os.PathLike):
-        remove_earlier(Path(out), [Path(file) for file in (scenario, pod, sign_key) if file])
+        remove_earlier(Path(out), [Path(file) for file in (scenario, baseline, pod, sign_key) if file])
     if sign_key is not None and out is None:
         raise InputError("`sign_key` needs an `out` to keep the signed report in")
     with tempfile.TemporaryDirectory(prefix="harness-") as scratch:
@@ -87,6 +89,7 @@ def qualify(
             "image": image,
             "scenario": scenario and os.fspath(scenario),
             "discover": discover,
+            "baseline": baseline and os.fspath(baseline),
             "gpu": gpu,
             "gpus": str(gpus),
             "passthrough": passthrough,

@@ -5,17 +5,21 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator
 
 from harness.model.errors import HarnessError, ImageFault
 from harness.model.image import ImageConfig
-from harness.model.report import Accelerator, Accepted, Finding, Problem, Status, Step
+from harness.model.report import Accelerator, Accepted, CheckResult, Finding, Problem, Report, Status, Step
+from harness.model.request import Baseline
 from harness.model.spec import Duration, Many, Spec, Text
 from harness.targets.protocol import Purpose, Restriction, Session
 from harness.targets.queries import DEFAULT_TIMEOUT, Query
 from harness.targets.started import Command, OnOutput, Started, cannot_start
+
+if TYPE_CHECKING:
+    from harness.image.waste import Waste
 
 
 def _identifier(text: str) -> str:
@@ -48,6 +52,10 @@ class Context:
     history: Callable[[], Sequence[str] | None] = lambda: None
     start: Callable[[Command, OnOutput], Started] = cannot_start  # the image's own command; the caller closes it
     progress: Callable[[str], None] = lambda _: None
+    waste: "Callable[[float], Waste | None]" = lambda _: None
+    baseline: Baseline | None = None
+    report: Callable[[Sequence[CheckResult]], Report | None] = lambda _: None  # the run's own, with these results
+    results: Sequence[CheckResult] = ()  # those of the other checks, for one that `runs_last`
     no_gpu_because: str = "this run has none"  # if not `has_gpu`
 
 
@@ -134,6 +142,8 @@ def finding_of(error: HarnessError, check_id: str = "") -> Finding:
 class Check(Spec):
     purpose: ClassVar[Purpose] = Purpose.INSPECT
     default_timeout: ClassVar[float] = DEFAULT_TIMEOUT
+    runs_last: ClassVar[bool] = False  # it judges what the others found
+    only_measures: ClassVar[bool] = False  # it needs the image's contents, and proves nothing of a job
 
     kind: str
     id: Identifier = ""  # the scenario gives one to a check that has none

@@ -11,6 +11,8 @@ KINDS = {
     "config": "harness.checks.workload.config:ConfigCheck",
     "command": "harness.checks.workload.command:CommandCheck",
     "licenses": "harness.checks.files.licenses:LicensesCheck",
+    "size": "harness.checks.size.check:SizeCheck",
+    "baseline": "harness.checks.baseline.check:BaselineCheck",
     "uv-lock": "harness.checks.uv.lock:UvLockCheck",
     "uv-sync": "harness.checks.uv.sync.check:UvSyncCheck",
     "imports": "harness.checks.python.imports.check:ImportsCheck",

@@ -48,6 +48,13 @@ def qualify(
             help="What to check. Default: ./harness.yaml, or else whatever is discovered in the image.",
         ),
     ] = None,
+    baseline: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="An earlier report, or its folder, to compare with. Adds a `baseline` check if the scenario has none.",
+        ),
+    ] = None,
     gpu: Annotated[
         GpuMode,
         typer.Option(help="`require` is incomplete unless a kernel ran; `auto` uses a GPU if the runner has one."),
@@ -123,6 +130,7 @@ def qualify(
         pod_file=pod,
         image=image,
         scenario=scenario,
+        baseline=baseline,
         gpu=gpu.value,
         accelerator=accelerator.value if accelerator else None,
         target=target,

@@ -28,8 +28,12 @@ class Unreadable(InputError):
 
 
 def open_record(path: Path) -> Report | Night:
-    """A folder stands for the record in it."""
-    record = _parse_record(file := record_file(path), read_json(file))
+    """A folder stands for the record in it, and a signed report for what it holds, whoever signed it."""
+    if is_envelope(data := read_json(file := record_file(path))):
+        from harness.evidence.signing import open_envelope
+
+        data = open_envelope(file, data)[1]
+    record = _parse_record(file, data)
     return record.model_copy(update={"started_at": started_in_utc(file, record)})
 
 

@@ -19,6 +19,7 @@ class Pinned:
     id: str
     subject: Subject
     config: ImageConfig
+    layer_count: int | None = None
 
 
 def pin(engine: Engine, reference: str, inspected: dict[str, Any], ask_registry: bool = False) -> Pinned:
@@ -46,7 +47,8 @@ def pin(engine: Engine, reference: str, inspected: dict[str, Any], ask_registry:
     )
     if digest and ask_registry and not is_single:
         subject = _with_manifest(subject)
-    return Pinned(inspected["Id"], subject, ImageConfig.of(inspected.get("Config") or {}, platform))
+    layer_count = len(inspected["RootFS"].get("Layers") or ()) if inspected.get("RootFS") else None
+    return Pinned(inspected["Id"], subject, ImageConfig.of(inspected.get("Config") or {}, platform), layer_count)
 
 
 def _registry_identity(reference: str, repo_digests: list[str]) -> tuple[str | None, list[str]]:

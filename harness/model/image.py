@@ -65,6 +65,13 @@ def _health_check(given: Mapping[str, Any], shell: Sequence[str]) -> HealthCheck
     return HealthCheck((*(map(str, shell) if form == "CMD-SHELL" else ()), *words), timeout, patience)
 
 
+def steps_with_layers(history: object, layers: int) -> list[tuple[int, str]]:
+    """The number and command of the build step behind each layer, by the `history` of an image's config."""
+    steps = enumerate(history if isinstance(history, list) else (), 1)
+    found = [(n, str(s.get("created_by") or "")) for n, s in steps if isinstance(s, dict) and not s.get("empty_layer")]
+    return found if len(found) == layers else [(number + 1, "") for number in range(layers)]
+
+
 class BuildSecret(Spec):
     id: Text
     env: Text | None = None

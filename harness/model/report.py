@@ -46,6 +46,30 @@ class Subject(Record):
     size: int | None = None  # in bytes, as the engine counts it
 
 
+class Layer(Record):
+    step: int  # of the build history, from 1
+    size: int
+    command: str
+
+
+class Package(Record):
+    name: str
+    version: str
+    manager: str  # python, conda, dpkg or uv-cache
+    place: str
+    size: int | None = None
+
+
+class Contents(Record):
+    """What takes the image's space. None is what the run did not learn."""
+
+    size: int | None = None
+    compressed: bool = False
+    layer_count: int | None = None
+    layers: tuple[Layer, ...] | None = None
+    packages: tuple[Package, ...] | None = None
+
+
 class ScenarioRecord(Record):
     name: str
     sha256: str | None = None
@@ -153,5 +177,6 @@ class Report(Record):
     steps: tuple[Step, ...] = ()
     checks: tuple[CheckResult, ...] = ()
     not_checked: tuple[NotChecked, ...] = ()
+    contents: Contents | None = None
     notes: tuple[str, ...] = ()
     error: Problem | None = None

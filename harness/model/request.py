@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from harness.model.kubernetes import PodSettings
-from harness.model.report import Accelerator
+from harness.model.report import Accelerator, Report
 
 GpuMode = Literal["require", "auto", "off"]
 Route = Literal["request", "cdi", "runtime"]  # how an engine is asked for NVIDIA GPUs
@@ -21,6 +21,15 @@ class Selection:
 
 
 @dataclass(frozen=True)
+class Baseline:
+    """What `baseline` checks compare with."""
+
+    report: Report | None  # None on the first run of a nightly job
+    origin: str = "the baseline"
+    is_automatic: bool = False  # only a run that qualifies can replace it, so what it lacks must not prevent that
+
+
+@dataclass(frozen=True)
 class Request:
     image: str | None = None
     scenario: Path | None = None
@@ -32,6 +41,7 @@ class Request:
     only: Sequence[str] = ()
     strict: bool = False
     no_start: bool = False  # discovery runs neither the image's command nor its ENTRYPOINT
+    baseline: Path | Baseline | None = None
     out: Path = Path("harness-out")
     stall_seconds: float = 900
     gpus: Selection = field(default_factory=Selection)

@@ -23,7 +23,10 @@ def decide(
     reasons = list(gaps)
     if skipped := [check.id for check in having(Status.SKIPPED) if not check.needs_gpu]:
         reasons.append(f"{listing(skipped)} did not run")
-    if not reasons and not _about_the_image(having(Status.PASSED, *[Status.WARNED] * is_lint)):
+    # To be no worse than before does not make up for other checks that proved nothing.
+    own = _about_the_image([check for check in checks if check.kind != "baseline"])
+    passed = _about_the_image(having(Status.PASSED, *[Status.WARNED] * is_lint))
+    if not reasons and not (set(passed) & set(own) if own else passed):
         warned = _about_the_image(having(Status.WARNED))
         reasons.append(f"nothing passed: {listing(warned)} only warned" if warned else "nothing was checked")
     if reasons:

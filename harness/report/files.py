@@ -31,9 +31,11 @@ def begins_like(file: Path, mark: bytes) -> bool:
 
 def remove_earlier(folder: Path, needed: Sequence[Path] = ()) -> None:
     """So that a run that ends before its first report leaves no older one to publish or promote."""
-    own = (folder / name for name, mark in _MARKS.items() if begins_like(folder / name, mark))
-    if not (files := [file for file in own if not any(is_same_file(file, other) for other in needed)]):
-        return
+    own = [folder / name for name, mark in _MARKS.items() if begins_like(folder / name, mark)]
+    needed = [*needed, *(other / "report.json" for other in needed)]  # a folder stands for the report in it
+    files = [file for file in own if not any(is_same_file(file, other) for other in needed)]
+    if not files or {ENVELOPE, "report.json"} & {file.name for file in own if file not in files}:
+        return  # the earlier run is an input, so this one is refused, and that must cost it nothing
     try:
         held = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
         try:

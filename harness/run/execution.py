@@ -12,6 +12,7 @@ from harness.model.report import Status
 from harness.report.results import Checked, Judge
 from harness.run import budgets, grouping
 from harness.run.booted import Run
+from harness.scenario.order import last_ones_last
 from harness.scenario.schema import Scenario
 from harness.targets.protocol import Purpose, Session
 
@@ -40,7 +41,8 @@ class _Execution:
         checks = scenario.chosen(only)
         checks = grouping.by_container(checks) if self._backend.gpus_are_exclusive else checks
         self._begun = {check.id: finish for check in checks if (finish := check.begin(self._inspection))}
-        inspected = self._inspect([check for check in checks if check.purpose is Purpose.INSPECT])
+        checks = last_ones_last(checks)
+        inspected = self._inspect([c for c in checks if c.purpose is Purpose.INSPECT and not c.runs_last])
         self._may_take_shared = _next_user_of_inspection(checks)
         users = Counter(check.venv_source for check in checks)
         for check in checks:
@@ -107,6 +109,8 @@ class _Execution:
     def _work(self, check: Check) -> tuple[Outcome, float]:
         if check.purpose is Purpose.START:
             return self._start(check)
+        if check.runs_last:
+            return _attempt(check, replace(self._inspection, results=[each.result for each in self._done.values()]))
         started = time.monotonic()
         try:
             session, venv = self._session_for(check)
@@ -167,7 +171,7 @@ def _attempt(check: Check, context: Context, finish: Callable[[], Outcome] | Non
     outcome = _without_temporary_paths(outcome)
     if shortfall := context.session.shortfall:
         outcome = _in_doubt(outcome, shortfall)
-    if outcome.status is Status.FAILED and not outcome.rerun:
+    if outcome.status is Status.FAILED and not outcome.rerun and not check.only_measures:
         outcome = replace(outcome, rerun=context.session.shell_command())
     return outcome, time.monotonic() - started + context.session.claim_prefetched_seconds()
 

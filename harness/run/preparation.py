@@ -7,8 +7,9 @@ from pathlib import Path
 from harness.model.errors import InputError, did_you_mean
 from harness.model.journal import Journal
 from harness.model.report import ScenarioRecord
-from harness.model.request import Request, Selection
+from harness.model.request import Baseline, Request, Selection
 from harness.model.secrets import Secrets
+from harness.run.baseline import read_baseline, with_baseline_check
 from harness.scenario.load import DEFAULT_SCENARIO, load_scenario
 from harness.scenario.schema import VERSION, Scenario, valid_reference
 from harness.targets.base import Job, Target
@@ -23,6 +24,7 @@ class Prepared:
     files: tuple[Path, ...]  # that it was read from
     job: Job
     kind: type[Target]
+    baseline: Baseline | None = None
 
     def open(self, start: Start, journal: Journal) -> Target:
         return self.kind(self.job, start, journal)
@@ -36,6 +38,8 @@ def prepare(request: Request, secrets: Secrets, runs_code: bool = False) -> Prep
     path = request.scenario or (DEFAULT_SCENARIO if has_default else None)
     loaded = load_scenario(path, request.variables, known=secrets) if path else None
     scenario = loaded.scenario if loaded else Scenario(version=VERSION, name="discovered", discover=True)
+    baseline, baseline_files = read_baseline(request)
+    scenario = with_baseline_check(scenario) if baseline else scenario
     for variables in (os.environ, *scenario.named_values):
         secrets.add_named(variables)
     if not scenario.discover:
@@ -48,7 +52,7 @@ def prepare(request: Request, secrets: Secrets, runs_code: bool = False) -> Prep
     job = Job(request, reference, build, scenario.name, scenario.container, _gpus(request, scenario, runs_code))
     kind.validate(job)
     record = ScenarioRecord(name=scenario.name, sha256=loaded.sha256 if loaded else None, discovered=scenario.discover)
-    return Prepared(scenario, record, tuple(loaded.files) if loaded else (), job, kind)
+    return Prepared(scenario, record, (*(loaded.files if loaded else ()), *baseline_files), job, kind, baseline)
 
 
 def require_known(request: Request, scenario: Scenario) -> None:

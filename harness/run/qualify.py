@@ -9,7 +9,7 @@ from harness.checks.base import Outcome, failed, finding_of
 from harness.model.errors import ImageFault
 from harness.model.interrupts import Interrupted, uninterrupted
 from harness.model.journal import Journal, Listener
-from harness.model.report import Problem, Report, Status
+from harness.model.report import Contents, Problem, Report, Status
 from harness.model.request import Request
 from harness.model.secrets import Secrets
 from harness.report import assembly
@@ -17,7 +17,7 @@ from harness.report.acceptance import Acceptance
 from harness.report.files import protect
 from harness.report.folder import OutputFolder, append_step_summary
 from harness.report.results import Checked, Judge
-from harness.run import accelerator
+from harness.run import accelerator, measuring
 from harness.run.booted import boot
 from harness.run.execution import execute
 from harness.run.preparation import Prepared, prepare, require_known
@@ -47,6 +47,7 @@ class _Ending:
     scenario: Scenario  # with what was discovered
     checked: list[Checked] = field(default_factory=list)
     gaps: list[str] = field(default_factory=list)
+    contents: Contents | None = None
     error: Problem | None = None
     exit_code: int | None = None  # of a signal
 
@@ -73,7 +74,7 @@ def qualify(request: Request, listener: Listener, secrets: Secrets, start: Start
             runner = accelerator.as_the_driver_saw(target.runner, [each.result for each in ending.checked])
             if (seen := len(runner.gpus)) < (given := len(target.runner.gpus)):
                 journal.note(f"the driver listed {seen} of the {given} GPUs passed through; the rest were not checked")
-            begun = begun.model_copy(update={"subject": target.subject, "runner": runner})
+            begun = begun.model_copy(update={"subject": target.subject, "runner": runner, "contents": ending.contents})
             order, gaps = list(ending.scenario.kinds), [*target.gaps, *ending.gaps]
             report = assembly.finished(begun, start.began, journal, ending.checked, ending.error, order, gaps)
             folder.write(report, envelope := sign(report) if sign else None)
@@ -93,6 +94,8 @@ def _to_its_end(prepared: Prepared, target: Target, judge: Judge) -> _Ending:
                     ending.checked.append(event)
                 elif isinstance(event, Gap):
                     ending.gaps.append(event.words)
+                elif isinstance(event, Contents):
+                    ending.contents = event
                 else:
                     ending.scenario = event
         why_not_run = "not selected by --only"
@@ -109,7 +112,9 @@ def _to_its_end(prepared: Prepared, target: Target, judge: Judge) -> _Ending:
     return ending
 
 
-def _run(prepared: Prepared, target: Target, judge: Judge) -> Generator[Checked | Gap | Scenario, None, None]:
+def _run(
+    prepared: Prepared, target: Target, judge: Judge
+) -> Generator[Checked | Gap | Contents | Scenario, None, None]:
     """Each result as it comes, and the scenario anew once discovery has added to it."""
     scenario, request, journal = prepared.scenario, prepared.job.request, judge.journal
     journal.listener.expect(list(scenario.kinds))
@@ -117,8 +122,10 @@ def _run(prepared: Prepared, target: Target, judge: Judge) -> Generator[Checked 
     yield from checked
     unproven = None
     with boot(request, target, journal) as run:
+        survey = None
         if scenario.discover:
             plan = run.discover(scenario.accelerator).beside(scenario.checks, scenario.kinds)
+            survey = plan.survey
             for note in plan.notes:
                 journal.note(note)
             unproven = plan.nothing_to_prove if plan.nothing_to_prove in plan.gaps else None
@@ -130,7 +137,9 @@ def _run(prepared: Prepared, target: Target, judge: Judge) -> Generator[Checked 
             for check_id, outcome in plan.findings.items():
                 checked.append(judge.check(check_id, "discovery", outcome))
                 yield checked[-1]
-        run = run.with_gpus(scenario.accelerator)
+        if contents := measuring.measure(run, scenario, survey):
+            yield contents
+        run = measuring.informed(run, prepared, contents).with_gpus(scenario.accelerator)
         yield from map(Gap, run.gaps)
         for each in execute(run, scenario, judge, checked):
             checked.append(each)

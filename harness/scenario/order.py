@@ -11,6 +11,15 @@ class Cycle(Exception):
         self.ids = ids
 
 
+def last_ones_last(checks: Sequence[Check]) -> list[Check]:
+    """`checks` has each after its needs, and so has the result."""
+    late: set[str] = set()
+    for check in checks:
+        if check.runs_last or late.intersection(check.all_needs):
+            late.add(check.id)
+    return sorted(checks, key=lambda check: check.id in late)
+
+
 def with_needs(checks: Sequence[Check], wanted: Iterable[str]) -> list[Check]:
     """A need that is not among `checks` is passed over."""
     by_id = {check.id: check for check in checks}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Literal
 
-from pydantic import Base64Bytes
+from pydantic import Base64Bytes, ConfigDict
 
 from harness.model.errors import OutOfDisk, OutOfMemory, says_disk_is_full
 from harness.model.report import Gpu, Record
@@ -122,6 +122,16 @@ class ImportResult(Record):
     traceback: str = ""
 
 
+class Compiled(Record):
+    """The modules of a folder on sys.path that had no bytecode, and the time that it would have saved."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    folder: str
+    modules: int
+    seconds: float
+
+
 class Imported(Record):
     start_error: str | None = None
     modules: tuple[ImportResult, ...] = ()
@@ -129,6 +139,7 @@ class Imported(Record):
     at_exit: ImportResult | None = None
     seconds: float = 0
     log: str = ""
+    compiled: tuple[Compiled, ...] = ()  # in this session so far, the costliest first
     noted: tuple[tuple[str, str], ...] = ()  # the module that was loading, and a notable line
 
 
@@ -177,6 +188,7 @@ class Surveyed(Record):
     projects: tuple[FoundProject, ...] = ()
     caches: tuple[FoundCache, ...] = ()
     sites: tuple[FoundSite, ...] = ()
+    conda: tuple[str, ...] = ()  # its prefixes
     unreadable: tuple[str, ...] = ()
 
 

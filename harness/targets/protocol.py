@@ -4,15 +4,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from harness.model.image import ImageConfig
-from harness.model.report import Gpu
+from harness.model.report import Contents, Gpu
 from harness.model.request import Route
 from harness.targets.answers import Identity, Vendor
 from harness.targets.channel import Reply
 from harness.targets.queries import Query
 from harness.targets.started import Command, OnOutput, Started, cannot_start
+
+if TYPE_CHECKING:
+    from harness.image.waste import Waste
 
 T = TypeVar("T")
 
@@ -132,6 +135,14 @@ class Backend(ABC):
 
     def history(self) -> Sequence[str] | None:
         """The command behind each of the image's layers, oldest first. None where that is not known."""
+        return None
+
+    def layers(self) -> Contents | None:
+        """The image's size, by layer, as far as that is known without reading one. Commands are not yet masked."""
+        return None
+
+    def waste(self, timeout: float) -> "Waste | None":
+        """Reads every layer. None where they cannot be had."""
         return None
 
     def hardware(self, inspection: Session) -> dict[str, Vendor]:

@@ -81,6 +81,13 @@ def test_inputs_are_never_read_by_a_shell(job):
     assert list(job.folder.rglob("ran")) == []
 
 
+def test_baseline_reaches_the_run(job):
+    job.write("there.yaml", scenario({"kind": "file", "path": "/etc/passwd"}))
+    inputs = {"scenario": "there.yaml", "args": "--target=local"}
+    earlier = job.uses(out="earlier", **inputs).expect(0).outputs["out"]
+    assert "`max_growth` not compared" in job.uses(baseline=earlier, **inputs).expect(3).log
+
+
 def test_report_that_the_run_did_not_write_gives_no_verdict(job):
     job.write("planted/report.json", json.dumps({"verdict": "qualified", "scope": "gpu"}))
     assert job.uses(scenario="none.yaml", out="planted").expect(2).outputs == {"exit-code": "2"}

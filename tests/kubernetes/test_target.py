@@ -68,3 +68,17 @@ def test_report_names_the_digest_behind_the_tag_and_the_node(runs, cluster, modu
 
 def test_no_pod_is_left(runs, module_namespace):
     assert module_namespace.pods() == []
+
+
+def test_size_comes_from_the_registry_and_is_not_taken_for_the_unpacked_one(harness, cluster, namespace, images):
+    image = images.derive("RUN head -c 3000000 /dev/zero > /big\nRUN rm /big", parent=images.runtime)
+    checks = """
+        - {id: unpacked, kind: size, max: 1GB, max_layers: 20}
+        - {id: wasted, kind: size, max: 1GB, max_wasted: 2MB}
+    """
+    cluster.push(image)
+    run = qualify(harness, namespace, f"{cluster.registry}/images:{cluster.tag(image)}", checks).expect(1)
+    assert (run["unpacked"]["status"], "only the compressed size" in run.says("unpacked")) == ("skipped", True)
+    assert [problem["code"] for problem in run["wasted"]["problems"]] == ["size.wasted"]
+    assert "(RUN rm /big)" in run.says("wasted")
+    assert run["wasted"]["facts"]["size"] > run.report["contents"]["size"] > 0

@@ -39,6 +39,13 @@ def test_podman_is_found_and_an_image_is_qualified_by_discovery(harness, images)
     assert run.report["runner"]["engine"].startswith("Podman ")
 
 
+def test_layers_are_listed_and_read(harness, images):
+    facts = harness.qualify(images.working, "- {id: size, kind: size, max_wasted: 0}").expect(1)["size"]["facts"]
+    assert facts["layer_count"] == len(images.client.api.inspect_image(images.working)["RootFS"]["Layers"])
+    assert any("useradd" in each["hidden_by"] for each in facts["hidden"])
+    assert any("useradd" in each["command"] for each in facts["layers"])
+
+
 def test_faults_are_told_apart_and_volumes_are_removed(harness, podman, images):
     harness.write("suite/test_it.py", "def test_it(host):\n    assert host.user().name == 'sky'")
     checks = f"""

@@ -18,7 +18,7 @@ _SYSTEM = KERNEL_FOLDERS | {"/usr/include", "/usr/share/doc", "/usr/share/man", 
 
 def survey(roots: tuple[str, ...], caches: tuple[str, ...]) -> dict[str, object]:
     """`caches` are folders known to be caches, whatever they hold."""
-    found: dict[str, list[object]] = {"projects": [], "caches": [], "sites": [], "unreadable": []}
+    found: dict[str, list[object]] = {"projects": [], "caches": [], "sites": [], "conda": [], "unreadable": []}
     pending = list(roots)
     seen = set(state.owned_paths)  # what this probe made is no part of the image
     while pending:
@@ -37,6 +37,8 @@ def survey(roots: tuple[str, ...], caches: tuple[str, ...]) -> dict[str, object]
             filled = any(names_or_empty(os.path.join(folder, name)) for name in buckets if "archive" in name)
             found["caches"].append({"path": folder, "empty": not filled})
             continue
+        if "conda-meta" in children:
+            found["conda"].append(folder)
         in_site = _SITE.match(folder)
         if not in_site and ("uv.lock" in children or "pyproject.toml" in children):
             found["projects"].append(

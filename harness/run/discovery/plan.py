@@ -40,6 +40,7 @@ class Plan:
     findings: dict[str, Outcome] = field(default_factory=dict)
     nothing_to_prove: str | None = None  # the one of its gaps that a written check fills, or a server that starts
     environment: dict[str, str] = field(default_factory=dict)  # what a wrapper ENTRYPOINT sets for the checks
+    survey: Surveyed | None = None
 
     def beside(self, own: Sequence[Check], taken: Collection[str]) -> "Plan":
         """With a scenario's own checks. Each takes the place of what was discovered under its id."""
@@ -55,7 +56,7 @@ class Plan:
             self,
             checks=checks,
             notes=[*self.notes, *([f"the scenario replaces the discovered {listing(replaced)}"] if replaced else [])],
-            gaps=[gap for gap in self.gaps if not own or gap != self.nothing_to_prove],
+            gaps=[gap for gap in self.gaps if gap != self.nothing_to_prove or all(c.only_measures for c in own)],
             findings={name: outcome for name, outcome in self.findings.items() if name not in taken},
         )
 
@@ -124,7 +125,7 @@ class _Planner:
         self._has_cache = has_cache
         found = shipped(session, survey.sites, environment)
         self._environments, self._unseen = found.environments, found.unseen
-        self._plan = Plan(environment=environment)
+        self._plan = Plan(environment=environment, survey=survey)
         self._workloads: list[Workload] = []
 
     def plan(self, accelerator: Accelerator | None) -> Plan:

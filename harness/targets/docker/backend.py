@@ -4,12 +4,15 @@ import os
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
+from harness.image import sizes
 from harness.image.engine import Engine
 from harness.image.pin import Pinned
 from harness.model.container import Container, Mount
 from harness.model.errors import HarnessError, ImageFault, OutOfDisk, OutOfMemory, WrongPlatform
 from harness.model.image import ImageConfig
+from harness.model.report import Contents
 from harness.model.units import last_lines
 from harness.probe.gpu import hardware
 from harness.targets.answers import Vendor
@@ -22,6 +25,9 @@ from harness.targets.docker.settings import Settings
 from harness.targets.protocol import HOST_ROOT_VARIABLE, Backend, Passthrough, Purpose, Restriction, Session
 from harness.targets.queries import Access, Entries, Hardware, Run
 from harness.targets.started import Command, OnOutput, Started
+
+if TYPE_CHECKING:
+    from harness.image.waste import Waste
 
 _AMD_TOPOLOGY = "/sys/class/kfd/kfd/topology"
 
@@ -89,6 +95,14 @@ class DockerBackend(Backend):
         image = self._plain.image.id
         layers = self._engine.call("read the image's history", lambda: self._engine.api.history(image))
         return [str(layer.get("CreatedBy") or "") for layer in reversed(layers or ())]
+
+    def layers(self) -> Contents:
+        return sizes.by_layer(self._engine, self._plain.image)
+
+    def waste(self, timeout: float) -> "Waste":
+        from harness.image.saved import waste_in_engine
+
+        return waste_in_engine(self._engine, self._plain.image.id, timeout)
 
     def hardware(self, inspection: Session) -> dict[str, Vendor]:
         if os.environ.get(HOST_ROOT_VARIABLE) or not inspection.identity.python:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from harness.cluster import nodes
 from harness.cluster.admission import NotAdmitted
@@ -11,9 +11,9 @@ from harness.cluster.connection import Cluster, ClusterError
 from harness.model.container import Container, Mount
 from harness.model.errors import HarnessError, ImageFault
 from harness.model.kubernetes import PodSettings
-from harness.model.report import Gpu, Subject
+from harness.model.report import Contents, Gpu, Subject
 from harness.targets.answers import Vendor
-from harness.targets.kubernetes import accounts, differences, sessions
+from harness.targets.kubernetes import accounts, differences, sessions, sizes
 from harness.targets.kubernetes.gpus import gpus_given
 from harness.targets.kubernetes.image import PodImage
 from harness.targets.kubernetes.launcher import Launcher
@@ -29,6 +29,9 @@ from harness.targets.kubernetes.startup import Observer
 from harness.targets.kubernetes.turns import Turns
 from harness.targets.protocol import Backend, Passthrough, Purpose, Restriction, Session
 from harness.targets.started import Command, OnOutput, Started
+
+if TYPE_CHECKING:
+    from harness.image.waste import Waste
 
 
 class Record(Observer, Protocol):
@@ -273,6 +276,12 @@ class KubernetesBackend(Backend):
 
     def history(self) -> Sequence[str] | None:
         return self._launcher.image.history
+
+    def layers(self) -> Contents | None:
+        return sizes.by_layer(self._launcher.image)
+
+    def waste(self, timeout: float) -> "Waste | None":
+        return sizes.waste_in_registry(self._launcher.image, timeout)
 
     def hardware(self, inspection: Session) -> dict[str, Vendor]:
         """What a pod could ask for. Which GPUs it gets is known only once it has them."""

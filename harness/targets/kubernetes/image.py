@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from harness.cluster.connection import Object
 from harness.model.errors import HarnessError
-from harness.model.image import ImageConfig
+from harness.model.image import ImageConfig, steps_with_layers
 from harness.model.report import Subject
 from harness.model.units import listing
 from harness.registry.client import resolve
@@ -25,6 +25,7 @@ class PodImage:
     history: tuple[str, ...] | None = None
     registry: Settings | None = None
     layers: tuple[Descriptor, ...] = ()
+    steps: tuple[tuple[int, str], ...] = ()  # the number and command of the build step behind each layer
     chosen_architecture: str | None = None  # where the config is unknown
 
     @property
@@ -94,7 +95,8 @@ def pin(reference: str, architectures: Sequence[str], registry: Settings | None 
         history = tuple(str(step.get("created_by") or "") for step in image.config.get("history") or ())
     except (AttributeError, TypeError):
         raise HarnessError(f"the config of {reference} is malformed", "build and push it again") from None
-    return PodImage(f"{wanted.repository}@{image.digest}", subject, config, history, registry, image.manifest.layers)
+    steps = tuple(steps_with_layers(image.config.get("history"), len(layers := image.manifest.layers)))
+    return PodImage(f"{wanted.repository}@{image.digest}", subject, config, history, registry, layers, steps)
 
 
 def unread(reference: str, architectures: Sequence[str] = ()) -> PodImage:

@@ -1,0 +1,1 @@
+"""The `baseline` check: this run against an earlier one."""

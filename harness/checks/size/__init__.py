@@ -1,0 +1,1 @@
+"""The `size` check, and what takes the space in an image."""
