@@ -52,6 +52,7 @@ class PlannedJob:
     gpus: int
     disk: int
     timeout: float
+    has_baseline: bool
 
     @property
     def name(self) -> str:
@@ -147,6 +148,7 @@ class _Expansion:
             gpus=0 if gpu == "off" or accelerator == "none" else (spec and spec.gpus) or where.pod.gpus or asked,
             disk=spec.disk if spec else 0,
             timeout=(spec and spec.timeout) or plan.timeout,
+            has_baseline=bool(loaded and "baseline" in loaded.scenario.kinds.values()),
         )
 
     def refuse_unused_variables(self) -> None:

@@ -168,7 +168,7 @@ class Scheduler:
             request = replace(request, pod=pod, plain_http=self._loaded.plan.plain_http)
         with uninterrupted(), self._tracker.folder.writing():
             lock = self._tracker.folder.jobs_lock
-            worker = self._running[job] = start(request, self._loaded.secrets, lock)
+            worker = self._running[job] = start(request, self._loaded.secrets, lock, self._tracker.baseline_source(job))
             self._waiting.remove(job)
             self._background.start(
                 job.name, partial(worker.wait, job.timeout), partial(self._ended, job, time.monotonic())

@@ -17,18 +17,24 @@ from harness.model.report import Problem, Report, Runner, Subject, Verdict
 from harness.model.secrets import Secrets
 from harness.model.units import listing
 from harness.nightly import resume, verdict
+from harness.nightly.baseline import Source
 from harness.nightly.folder import NightFolder
 from harness.nightly.load import LoadedPlan
 from harness.nightly.matrix import PlannedJob
 from harness.nightly.pinning import Pin
 from harness.nightly.signing import Signing
 from harness.nightly.terminal import NightTerminal
+from harness.registry.connection import Settings
 from harness.report import diff_text
 from harness.report.diff import compare
 from harness.report.folder import OutputFolder
 
 _TIME = "%Y-%m-%dT%H:%M:%SZ"
 _SAVING_SHARE = 0.02  # of the night's time, however many jobs it has
+
+
+def _series(job: PlannedJob) -> Series:
+    return Series(job.image, job.scenario, job.where.name)
 
 
 class Tracker:
@@ -63,6 +69,12 @@ class Tracker:
         self._started = time.monotonic() - (resumed.seconds if resumed else 0)
         self._next_save, self._is_saved = 0.0, False
 
+    def baseline_source(self, job: PlannedJob) -> Source | None:
+        if not job.has_baseline:
+            return None
+        promote, settings = self._loaded.images[job.image].promote, Settings(plain_http=self._loaded.plan.plain_http)
+        return Source(self._history, _series(job), promote.to if promote else None, settings)
+
     def note(self, note: str) -> None:
         note = self.secrets.mask(note)
         self.terminal.note(note)
@@ -90,8 +102,7 @@ class Tracker:
             told.update(finished=True, resumed=resumed, folder=self.folder.relative(job.name))
             told["gpus"] = tuple(gpu.name for gpu in report.runner.gpus)
             try:
-                series = Series(job.image, job.scenario, job.where.name)
-                judged = self._history.add(report, series, self.id, self._loaded.plan.slow)
+                judged = self._history.add(report, _series(job), self.id, self._loaded.plan.slow)
             except HarnessError as error:
                 self.note(f"{job.name} was not compared with earlier runs: {error.message}")
                 told["history_failed"] = True
