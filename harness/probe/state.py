@@ -18,5 +18,7 @@ def _original_environment() -> dict[str, str]:
 environment = _original_environment()
 host_descriptors: list[int] = []  # readable only once the host has gone, while a query runs
 answer_descriptors: list[int] = []
+# By interpreter, each file that had no bytecode. One check's imports leave some behind for the next.
+compiled: dict[str, dict[str, tuple[str, float]]] = {}
 process_groups: set[int] = set()
 owned_paths: set[str] = set()

@@ -6,6 +6,7 @@ to the descriptor in its first argument.
 
 from __future__ import annotations
 
+import marshal
 import os
 import sys
 import time
@@ -13,8 +14,10 @@ import time
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import TracebackType
+    from typing import Any
 
 NEXT = "harness-imports "  # heads what each module prints
+_SAMPLE = 16  # one compiled module in so many is also loaded as bytecode, to learn what that would cost
 
 
 def mapped_libraries() -> set[str]:
@@ -94,6 +97,60 @@ def load(name: str) -> dict[str, object]:
     return result
 
 
+class Compiling:
+    """Times compiling a module and writing its bytecode. Reading is left out, since bytecode must be read too."""
+
+    def __init__(self) -> None:
+        self.seconds: dict[str, float] = {}  # by file
+        self.sizes: dict[str, int] = {}
+        self.count, self.sampled_bytes, self.sampled_seconds = 0, 1, 0.0
+
+    def watch(self) -> None:
+        plain: Any = getattr(sys.modules.get("_frozen_importlib_external"), "SourceFileLoader", None)
+
+        def inherited(loader: Any) -> Any:
+            return super(plain, loader)
+
+        def source_to_code(loader: Any, data: Any, path: Any, *rest: Any, **named: Any) -> Any:
+            if type(loader) is plain and isinstance(data, bytes):
+                vars(loader)["_harness_compiled"] = time.monotonic(), len(data)
+            return inherited(loader).source_to_code(data, path, *rest, **named)
+
+        def get_code(loader: Any, *given: Any, **named: Any) -> Any:
+            try:
+                code = inherited(loader).get_code(*given, **named)
+            finally:
+                compiled = vars(loader).pop("_harness_compiled", None)
+            if compiled:
+                self.record(str(loader.path), time.monotonic() - compiled[0], compiled[1], code)
+            return code
+
+        if plain:
+            plain.source_to_code, plain.get_code = source_to_code, get_code
+
+    def record(self, path: str, seconds: float, size: int, code: Any) -> None:
+        self.seconds[path], self.sizes[path] = seconds, size
+        if self.count % _SAMPLE == 0:
+            data, started = marshal.dumps(code), time.monotonic()
+            marshal.loads(data)
+            self.sampled_bytes += size
+            self.sampled_seconds += time.monotonic() - started
+        self.count += 1
+
+    def savings(self) -> dict[str, tuple[str, float]]:
+        """Since the last call, by file: its folder on sys.path, and what bytecode would have saved."""
+        seconds, self.seconds = self.seconds, {}
+        folders = sorted((each for each in sys.path if isinstance(each, str) and each.startswith("/")), reverse=True)
+        rate = self.sampled_seconds / self.sampled_bytes
+        return {
+            path: (
+                next((folder for folder in folders if path.startswith(folder + "/")), os.path.dirname(path)),
+                round(max(took - rate * self.sizes.get(path, 0), 0), 6),
+            )
+            for path, took in list(seconds.items())
+        }
+
+
 def announce(name: str) -> None:
     for stream in (sys.__stdout__, sys.__stderr__):
         try:
@@ -109,6 +166,8 @@ def main() -> None:
     del sys.argv[1:]
     os.set_inheritable(descriptor, False)
     known: set[str] = set()
+    compiling = Compiling()
+    compiling.watch()
     with os.fdopen(descriptor, "w", buffering=1) as events:
         events.write("{}\n")
         for name in names:
@@ -118,7 +177,7 @@ def main() -> None:
                 os._exit(0)
             fresh = mapped_libraries() - known
             known |= fresh
-            events.write(ascii({**result, "libraries": sorted(fresh)}) + "\n")
+            events.write(ascii({**result, "libraries": sorted(fresh), "compiled": compiling.savings()}) + "\n")
 
 
 if __name__ == "__main__":

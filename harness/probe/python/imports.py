@@ -8,6 +8,7 @@ import re
 import signal
 import time
 
+from .. import state
 from ..filesystem import names_or_empty
 from ..process.processes import Child, Lines, run
 from .importer import NEXT
@@ -36,6 +37,7 @@ def load(python: str, env: Changes, modules: tuple[str, ...], timeout: float, no
     libraries: set[str] = set()
     noted: list[tuple[str, str]] = []
     seconds, log, at_exit = 0.0, "", None
+    compiled = state.compiled.setdefault(python, {})
     while len(results) < len(modules):
         loaded = [name for name, result in results.items() if result["outcome"] == "loaded"]
         names = loaded + [name for name in modules if name not in results]
@@ -51,6 +53,7 @@ def load(python: str, env: Changes, modules: tuple[str, ...], timeout: float, no
             return {"start_error": ending["traceback"].strip() or f"it ended with status {ending['status']}"}
         for name, event in zip(names, events[1:]):
             libraries.update(event["libraries"])
+            compiled.update(event.pop("compiled"))
             if event["outcome"] == "loaded":
                 del event["libraries"]
             if name not in results:
@@ -66,7 +69,16 @@ def load(python: str, env: Changes, modules: tuple[str, ...], timeout: float, no
         "seconds": seconds,
         "log": log,
         "noted": noted,
+        "compiled": _by_folder(compiled),
     }
+
+
+def _by_folder(compiled: dict[str, tuple[str, float]]) -> list[dict[str, Any]]:
+    folders: dict[str, dict[str, Any]] = {}
+    for folder, seconds in compiled.values():
+        total = folders.setdefault(folder, {"folder": folder, "modules": 0, "seconds": 0})
+        total.update(modules=total["modules"] + 1, seconds=total["seconds"] + seconds)
+    return sorted(folders.values(), key=lambda total: -total["seconds"])[:100]
 
 
 def _attempt(

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field
 
 from harness.checks.base import Context, Outcome, Severity, failed
 from harness.checks.code import CodeCheck
-from harness.checks.python.imports import auto
+from harness.checks.python.imports import auto, bytecode
 from harness.checks.python.imports.loading import Loader
 from harness.checks.python.imports.pure import Others
 from harness.checks.python.imports.verdict import Judge, damaged
@@ -59,4 +59,8 @@ class ImportsCheck(CodeCheck):
         rerun = runtime.reproduce(
             [python, "-X", "faulthandler", "-c", "import " + ", ".join(judge.to_repeat(self.preload))]
         )
-        return replace(outcome, rerun=rerun, facts={"python": python, **outcome.facts})
+        # A synced venv is compiled anew by each job, whichever step does it.
+        if outcome.status is Status.PASSED and not context.venv:
+            outcome = replace(outcome, hint=bytecode.advice(imported.compiled, imported.seconds, python))
+        facts = {"python": python, **outcome.facts, "bytecode": bytecode.facts(imported.compiled)}
+        return replace(outcome, rerun=rerun, facts=facts)
