@@ -11,7 +11,7 @@ from pydantic import JsonValue
 from harness.model.report import CheckResult, Report, Runner, Status
 from harness.model.units import count, format_duration, format_size, listing, shortened
 from harness.report import text
-from harness.report.html import failures, timeline
+from harness.report.html import failures, sizes, timeline
 from harness.report.html.logs import Logs
 from harness.report.html.markup import NOTHING, Html, address, fill, joined, prose
 from harness.report.html.page import badge, banner, bullets, definitions, document, moment
@@ -39,6 +39,8 @@ def render(report: Report, folder: Path | None) -> str:
         ("Notes", bullets(report.notes)),
         ("Timeline", joined([timeline.steps(report), timeline.budgets(spent[:_MOST_BUDGETS])])),
         ("Checks", _checks(report)),
+        ("Size", sizes.size(report)),
+        ("Slowest imports", sizes.imports(report)),
         ("Record", fill('<div class="panel padded">{}</div>', definitions(_record(report)))),
     ]
     header = banner(verdict, text.scope(report), name, report.reason, figures)
