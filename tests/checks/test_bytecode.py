@@ -35,3 +35,8 @@ def test_only_a_saving_that_matters_is_advice(saving, whole, is_said):
     said = advice([Compiled(folder="/venv/site-packages", modules=9, seconds=saving)], whole, "python")
     assert bool(said) == is_said
     assert not said or ("would save about 3s" in said and "UV_COMPILE_BYTECODE=1" in said)
+
+
+def test_folder_within_another_is_not_named_again():
+    compiled = [Compiled(folder=f"/site-packages{inner}", modules=1, seconds=5) for inner in ("/vendored", "")]
+    assert advice(compiled, 12, "python").endswith("or add RUN python -m compileall -qq /site-packages || true")

@@ -25,6 +25,7 @@ def advice(compiled: Sequence[Compiled], seconds: float, python: str) -> str | N
     if saving < max(_LEAST_SECONDS, _LEAST_SHARE * seconds):
         return None
     folders = [each.folder for each in compiled[:_MOST_FOLDERS] if each.seconds >= _WORTH_NAMING * saving]
+    folders = [folder for folder in folders if not any(folder.startswith(f"{outer}/") for outer in folders)]
     # compileall exits 1 for a file that is not valid Python, and real packages ship some.
     fix = f"RUN {shlex.join([python, '-m', 'compileall', '-qq', *folders])} || true"
     if folders and all(folder.endswith("-packages") for folder in folders):
