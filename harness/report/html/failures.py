@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from harness.model.report import CheckResult, Finding, Problem, Report
+from harness.model.report import CheckResult, Finding, NotChecked, Problem, Report, Status
 from harness.model.units import count
 from harness.report import text
 from harness.report.html.logs import Logs
-from harness.report.html.markup import NOTHING, Html, fill, joined, prose
+from harness.report.html.markup import NOTHING, Html, address, fill, joined, prose
 from harness.report.html.page import aside, badge, definitions, tone
 
 _MOST_FOLDED = 50
@@ -52,6 +52,18 @@ def accepted(report: Report) -> Html:
 
 def the_rest(number: int, place: str) -> Html:
     return aside(f"{number} more in {place}.") if number > 0 else NOTHING
+
+
+def not_checked(report: Report) -> Html:
+    def card(entry: NotChecked) -> Html:
+        rerun = entry.rerun and fill('<code class="command">{}</code>', entry.rerun)
+        log = entry.log and fill('<a href="{}">{}</a>', address(entry.log), entry.log)
+        told = details_of(Problem.model_validate(entry.model_dump()))
+        return _card(
+            Status.SKIPPED, entry.id, entry.summary, joined([told, definitions([("rerun", rerun), ("log", log)])])
+        )
+
+    return joined(map(card, report.not_checked))
 
 
 def _card(state: str, name: str, summary: str, body: Html) -> Html:

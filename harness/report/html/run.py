@@ -28,6 +28,7 @@ def render(report: Report, folder: Path | None) -> str:
     counts = Counter(check.status for check in report.checks)
     figures = [
         *(badge(status, f"{counts[status]} {status}") for status in Status if counts[status]),
+        badge(Status.SKIPPED, f"{len(report.not_checked)} not checked") if report.not_checked else NOTHING,
         fill("scenario {}", report.scenario.name) if report.subject.reference else NOTHING,
         fill("took {}", format_duration(report.seconds)),
         moment(report.started_at),
@@ -35,6 +36,7 @@ def render(report: Report, folder: Path | None) -> str:
     spent = sorted(timeline.spendings(report), key=lambda each: each.limit - each.seconds)
     sections = [
         ("Problems", failures.cards(report, Logs(folder), _MOST_FAILURES)),
+        ("Not checked", failures.not_checked(report)),
         ("Accepted", failures.accepted(report)),
         ("Notes", bullets(report.notes)),
         ("Timeline", joined([timeline.steps(report), timeline.budgets(spent[:_MOST_BUDGETS])])),

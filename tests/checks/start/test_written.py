@@ -1,5 +1,6 @@
 """A `start` that a scenario asks for."""
 
+import json
 import socket
 from functools import partial
 
@@ -107,6 +108,15 @@ def test_port_of_another_program_on_a_shared_network_is_no_pass(harness, image):
         keys = f"args: [sleep, '600'], ready: {{port: {other.getsockname()[1]}}}"
         run = harness.qualify(image, check(keys), top="container: {network: host}").expect(2)
     assert "was taken before the start" in run.says("start")
+
+
+def test_baseline_judges_the_time_until_ready(harness, image):
+    checks = check("args: [sh, -c, 'sleep 2; echo up'], ready: {log: up}")
+    report = harness.qualify(image, checks).expect(0).report
+    report["checks"][0]["facts"]["ready_seconds"] = 0.1
+    before = harness.write("before.json", json.dumps(report))
+    run = harness.qualify(image, f"{checks}\n- {{id: then, kind: baseline, max_slowdown: 2x}}", "--baseline", before)
+    assert "start is slower" in run.expect(1).says("then")
 
 
 def test_memory_limit_is_not_the_images_fault(harness, image):
