@@ -51,6 +51,7 @@ class Context:
     unmounted: Callable[[], Session | None] = lambda: None  # the image alone, if the scenario mounts anything
     history: Callable[[], Sequence[str] | None] = lambda: None
     start: Callable[[Command, OnOutput], Started] = cannot_start  # the image's own command; the caller closes it
+    wrapped: Mapping[str, str] = field(default_factory=dict)  # what discovery took from a wrapper ENTRYPOINT
     progress: Callable[[str], None] = lambda _: None
     waste: "Callable[[float], Waste | None]" = lambda _: None
     baseline: Baseline | None = None

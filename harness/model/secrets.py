@@ -36,6 +36,7 @@ _ASSIGNMENT = re.compile(
 )
 # Settings of inference servers and caches. Their values, like 131072 or python, turn up all over a report.
 _SETTING = re.compile(r"(^|_)(MAX|MIN|NUM)_\w*TOKENS$|(^|_)(BOS|EOS|PAD|UNK)_TOKEN$|AUTH_MODE$|CACHE_KEY$", re.I)
+_OPTION = re.compile(r"""(?<![\w-])--?(\w[\w.-]{0,80})[ =]['"]?([^\s'"$/-][^\s'"]{0,2000})""")
 _KNOWN_TOKEN = re.compile(r"\b(?:hf_|gh[pousr]_|github_pat_|glpat-|pypi-AgE|nvapi-)[A-Za-z0-9_-]{20,}")
 
 
@@ -63,6 +64,12 @@ def name_in(text: str) -> str:
     name = re.match(r"(?:[A-Z][A-Z_]{0,60}\d{0,2}(?=$|[:\s]))?", text)
     shown = name[0] if name else ""
     return shown if shown == text else f"{shown}{MASK}"
+
+
+def options_in(argv: Iterable[str]) -> dict[str, str]:
+    """The values on a command line, for `add_named`. A path, a number or a variable is no secret."""
+    found = _OPTION.findall(" ".join(argv)[: 1 << 16])
+    return {name.replace("-", "_"): value for name, value in found if not value.isdecimal()}
 
 
 def _spellings(value: str) -> Iterator[str]:

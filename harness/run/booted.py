@@ -3,13 +3,16 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import chain, islice
 from typing import TYPE_CHECKING
 
 from harness.checks.base import Context
+from harness.model.image import ImageConfig
 from harness.model.interrupts import uninterrupted
 from harness.model.journal import Journal
 from harness.model.report import Accelerator
 from harness.model.request import Request
+from harness.model.secrets import Secrets, options_in
 from harness.model.units import count
 from harness.run import accelerator, selection
 from harness.targets.base import Target
@@ -71,6 +74,7 @@ def boot(request: Request, target: Target, journal: Journal) -> Iterator[Run]:
     try:
         if config := backend.config:
             journal.secrets.add_named({**config.labels, **config.env})
+            _learn_secrets_of_the_command(config, journal.secrets)
         with journal.step("boot") as step:
             session = backend.open(Purpose.INSPECT)
             journal.secrets.add_named(session.identity.env)
@@ -92,3 +96,14 @@ def boot(request: Request, target: Target, journal: Journal) -> Iterator[Run]:
             if has_ended_well:
                 raise
             journal.note(journal.secrets.problem(error).summary)
+
+
+def _learn_secrets_of_the_command(config: ImageConfig, secrets: Secrets) -> None:
+    """A `start` quotes the command, and a server may log its arguments."""
+    argv = (*config.command(), *(config.health_check.argv if config.health_check else ()))
+    if " " in (text := " ".join(argv)[: 1 << 16]):
+        from harness.checks.files.credentials import signs
+
+        secrets.add_named(options_in(argv))
+        for sign in islice(chain(signs.by_shape(text), signs.in_command(text)), 100):
+            secrets.add(sign.value)

@@ -173,6 +173,10 @@ def _attempt(check: Check, context: Context, finish: Callable[[], Outcome] | Non
         outcome = _in_doubt(outcome, shortfall)
     if outcome.status is Status.FAILED and not outcome.rerun and not check.only_measures:
         outcome = replace(outcome, rerun=context.session.shell_command())
+    if outcome.rerun and context.wrapped:
+        from harness.checks.workload.start.wrapper import through_the_entrypoint
+
+        outcome = replace(outcome, rerun=through_the_entrypoint(outcome.rerun, context.wrapped))
     return outcome, time.monotonic() - started + context.session.claim_prefetched_seconds()
 
 

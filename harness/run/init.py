@@ -29,7 +29,11 @@ def first_scenario(reference: str, tell: Callable[[str], None]) -> str:
     with boot(request, prepare(request, known).open(Start(), journal), journal) as run:
         plan, config = run.discover(None), run.backend.config
         starts = [check.run(run.context) for check in plan.checks if check.kind == "start"]
-    proven = plan.nothing_to_prove if any(each.facts.get("state") in SERVING for each in starts) else None
+    proven = (
+        plan.nothing_to_prove
+        if any(each.facts.get("state") in SERVING and not each.not_checked for each in starts)
+        else None
+    )
     checks, left_out = [], set[str]()
     doubts = [f"No check below covers this, which {each.status}: {each.summary}" for each in plan.findings.values()]
     doubts += [f"This scenario proves less than it might, since {gap}" for gap in plan.gaps if gap != proven]

@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Iterator
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from harness.checks.base import Outcome, failed, finding_of
@@ -125,7 +125,7 @@ def _run(
         survey = None
         if scenario.discover:
             plan = run.discover(scenario.accelerator).beside(scenario.checks, scenario.kinds)
-            survey = plan.survey
+            survey, run = plan.survey, replace(run, context=replace(run.context, wrapped=plan.environment))
             for note in plan.notes:
                 journal.note(note)
             unproven = plan.nothing_to_prove if plan.nothing_to_prove in plan.gaps else None
@@ -156,7 +156,8 @@ def _run(
 def _has_served(checked: Checked) -> bool:
     """A command that only exits 0 or stays up proves no more than `true` or `sleep` would."""
     result = checked.result
-    return result.kind == "start" and checked.is_usable and result.facts.get("state") in ("listening", "healthy")
+    has_served = result.facts.get("state") in ("listening", "healthy") and not checked.not_checked
+    return result.kind == "start" and checked.is_usable and has_served
 
 
 def _lint(scenario: Scenario, judge: Judge) -> Iterator[Checked]:

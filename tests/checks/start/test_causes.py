@@ -1,16 +1,17 @@
 """Telling a broken image from one that wants something, on output in the forms that real programs give it."""
 
 import shlex
-from textwrap import dedent, indent
+from textwrap import indent
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.checks.workload.start import causes, wording
+from harness.checks.workload.start.health import why_it_cannot_run
 from harness.checks.workload.start.log import KEPT_AT_EACH_END, Line, Log
 from harness.checks.workload.start.tracebacks import tracebacks
-from harness.checks.workload.start.watch import why_it_cannot_run
+from harness.checks.workload.start.wrapper import runs_its_arguments
 from harness.model.image import ImageConfig
 from harness.targets.answers import Ran
 
@@ -32,6 +33,10 @@ GUNICORN = (
     "[2026-01-01 00:00:00 +0000] [1] [ERROR] Reason: Worker failed to boot.\n"
 )
 RICH = "╭─── Traceback (most recent call last) ───╮\n│ /app/cli.py:3 in main │\n╰───╯\nModuleNotFoundError: No module named 'x'"
+TORCHRUN = "E0101 api.py:8] failed (exitcode: 1) local_rank: 0 (pid: 9) of binary: python\n" + raised(
+    "torch.distributed.elastic.multiprocessing.errors.ChildFailedError: \n=====\nt.py FAILED\n-----\nFailures:\n"
+    "  <NO_OTHER_FAILURES>\nRoot Cause (first observed failure):\n[0]:\n  exitcode  : 1 (pid: 9)\n  error_file: <N/A>"
+)
 
 
 def relayed(text):
@@ -94,6 +99,34 @@ def cause_of(text, entrypoint="serve", cmd="", status=1, files=None, **more):
         ("Error: No such command 'run'.", "run", "refused", "run"),
         ("flag provided but not defined: -old\nUsage:\n  -gpu  requires a GPU", "--old", "refused", "--old"),
         ("error: unexpected argument '--old' found\n\nUsage: serve", "--old", "refused", "--old"),
+        ("serve: error: argument --log-level: invalid choice: 'INFO'", "--log-level INFO", "refused", "INFO"),
+        (NO_MODULE + TORCHRUN, "", "module", "uvloop"),
+        (
+            raised("ImportError: /l/libgomp.so.1: cannot allocate memory in static TLS block"),
+            "",
+            "loader",
+            "/l/libgomp.so.1",
+        ),
+        (
+            raised("ImportError: \n\nOriginal error was: libblas.so.0: cannot open shared object file"),
+            "",
+            "library",
+            "libblas.so.0",
+        ),
+        (
+            "Error: Cannot find module 'express'\nRequire stack:\n- /a.js\n    at x\n}\nNode.js v20",
+            "",
+            "module",
+            "express",
+        ),
+        ("/usr/bin/env: 'python': No such file or directory", "", "interpreter", "python"),
+        (
+            "error: Failed to spawn: `uvicorn`\n  Caused by: No such file or directory (os error 2)",
+            "",
+            "program",
+            "uvicorn",
+        ),
+        ("/e.sh: line 2: 7 Illegal instruction (core dumped) app", "", "instruction", "serve"),
         ("error: invalid argument: --mlock2", "--mlock2", "refused", "--mlock2"),
     ],
 )
@@ -139,6 +172,17 @@ def test_proof(text, cmd, kind, subject):
         ("serve: error: argument --model: expected one argument", "sh -c 'x --model $MODEL'", "variable"),
         ("Error: Token authentication is enabled but no authentication token was found.", "", "secret"),
         (raised("botocore.NoCredentialsError: Unable to locate credentials"), "", "secret"),
+        (
+            "Error: Invalid value for '--port': '--host' is not a valid integer.",
+            "sh -c 'x --port $PORT --host a'",
+            "variable",
+        ),
+        ("serve: error: argument --port: invalid int value: ''", "", "variable"),
+        (raised("KeyError: 'PORT'", "<frozen os>"), "", "variable"),
+        ("serve: error while loading shared libraries: libEGL_nvidia.so.0: cannot open shared object", "", "driver"),
+        (raised("ImportError: /x/_C.so: undefined symbol: cuTensorMapEncodeTiled"), "", "gpu"),
+        ("error: creating server: Internal - failed to stat file /models", "", "mount"),
+        ("--model-repository must be specified", "", "argument"),
         (raised("MemoryError"), "", "memory"),
     ],
 )
@@ -162,6 +206,14 @@ def test_withheld(text, cmd, kind):
         (raised("AssertionError: Torch not compiled with CUDA enabled"), "", "not compiled"),
         ("serve: error: unrecognized arguments: --from-a-script", "--other", "--from-a-script"),
         ("/e.sh: line 9: exec: python: not found", "python", "python"),
+        ("No GPU found, using CPU\nSegmentation fault", "", "Segmentation"),
+        ("/e.sh: line 1: nvidia-smi: command not found\n/e.sh: line 2: /app/x: Permission denied", "", "denied"),
+        (raised("NameError: name 'MAX_TOKENS' is not defined"), "", "NameError"),
+        (raised("KeyError: 'BF16'"), "", "BF16"),
+        (raised("TypeError: load() missing required argument 'Loader'"), "", "Loader"),
+        ("Usage stats collection is enabled.\nbad config", "", "bad config"),
+        ("/e.sh: line 1: /runpod-volume/venv/bin/activate: No such file or directory", "", "activate"),
+        (raised("OSError: /models/plugin.so: cannot open shared object file"), "", "plugin.so"),
         ("", "", "no output"),
     ],
 )
@@ -183,6 +235,7 @@ def test_flag_at_the_end_of_an_entrypoint_wants_its_value():
         ("if is_hip(): pass\nelse:\n    import b", "gpu"),
         ("if is_cuda():\n    pass\nimport b", "module"),
         ("if is_cuda(): pass\nif debug:\n    import b", "module"),
+        ("x = 1\nif output:\n    import b", "module"),
         ("if is_cuda():\n  def main():\n    import b", "module"),
     ],
 )
@@ -193,9 +246,17 @@ def test_import_under_a_test_of_the_hardware_is_no_proof(source, kind):
 
 def test_on_the_way_up_only_what_is_not_withheld_counts():
     def kinds(text):
-        return [cause.kind for cause in causes.on_the_way_up([Line(line) for line in dedent(text).splitlines()])]
+        lines, given = (
+            [Line(line) for line in text.splitlines()],
+            causes.Circumstances(ImageConfig.of({}, ""), ["x"], str),
+        )
+        return [cause.kind for cause in causes.on_the_way_up(lines, given)]
 
     assert kinds(NO_MODULE) == ["traceback"]
+    assert kinds("/app: error while loading shared libraries: liba.so.1: cannot open shared object file") == ["library"]
+    assert kinds("/e.sh: line 2: jupyter: command not found") == ["program"]
+    assert kinds("/e.sh: line 2: nvidia-smi: command not found\nGET /x 404 not found") == []
+    assert kinds("W tensorflow: dlerror: libnvinfer.so.7: cannot open shared object file") == []
     assert kinds(raised("RuntimeError: No CUDA GPUs are available") + MEANWHILE + raised("ValueError: x")) == []
     assert kinds("EnvironmentNameNotFound: Could not find conda environment: a") == ["environment"]
 
@@ -216,6 +277,42 @@ def test_on_the_way_up_only_what_is_not_withheld_counts():
 def test_health_check_that_cannot_run_is_told_from_one_that_says_no(status, output, cannot_run):
     health = ImageConfig.of({"Healthcheck": {"Test": ["CMD-SHELL", "check"]}}, "").health_check
     assert bool(why_it_cannot_run(Ran(status=status), health, output)) == cannot_run
+
+
+@pytest.mark.parametrize(
+    ("test", "ran"),
+    [
+        (["CMD", "nvidia-smi"], Ran(start_error="executable file not found in $PATH")),
+        (["CMD-SHELL", "curl -sf localhost || python3 /probe.py"], Ran(status=1)),
+    ],
+)
+def test_health_check_that_wants_a_gpu_or_has_a_fallback_is_no_fault(test, ran):
+    health = ImageConfig.of({"Healthcheck": {"Test": test}}, "").health_check
+    assert why_it_cannot_run(ran, health, "/bin/sh: 1: curl: not found") is None
+
+
+def test_module_may_be_mounted_on_the_pythonpath():
+    assert not cause_of(NO_MODULE, Env=["PYTHONPATH=/code"]).is_proof
+    assert cause_of(NO_MODULE, files={"/code": b"a.py"}, Env=["PYTHONPATH=/code"]).is_proof
+
+
+@pytest.mark.parametrize(
+    ("script", "is_wrapper"),
+    [
+        ('. /v/bin/activate\nexec "$@"', True),
+        ('if true; then "${@}"; fi', True),
+        ('exec gosu app "$@"', True),
+        ('exec conda run --no-capture-output -n a "$@"', True),
+        ('exec /opt/nvidia/nvidia_entrypoint.sh "$@"', True),
+        ('exec bash -c "$*"', True),
+        ('exec vllm serve "$@"', False),
+        ('exec python3 server.py \\\n  --port 80 \\\n  "$@"', False),
+        ('exec uv run python server.py "$@"', False),
+        ('args=("$@")\n# exec "$@"', False),
+    ],
+)
+def test_wrapper_is_told_from_a_server_that_takes_arguments(script, is_wrapper):
+    assert runs_its_arguments(script) == is_wrapper
 
 
 PIECES = st.sampled_from([*(GUNICORN + RICH + DIRECTLY + MEANWHILE + relayed(NO_MODULE)).splitlines(), "", "{}"])

@@ -2,6 +2,7 @@
 
 import json
 import signal
+import subprocess
 from functools import partial
 
 import pytest
@@ -21,6 +22,7 @@ NOTHING = "int main(void) { return 0; }"
 TRAP = "int main(void) { __builtin_trap(); }"
 FLAGS = "import argparse; parser = argparse.ArgumentParser(); parser.add_argument('--model', required=True); "
 FALLBACK = "cuda = False\nif cuda:\n    pass\nelse:\n    import cpu_kernels\n"
+SLOW_STOP = "trap 'sleep 4; rmdir /lock; exit 0' TERM"
 SECRET = "hunter2-hunter2"
 
 
@@ -66,6 +68,8 @@ FAULTS = {
         {"lines": ['HEALTHCHECK CMD ["wget", "localhost"]'], "CMD": python("exit('No CUDA GPUs are available')")},
         *("failed", "health-check", "wget"),
     ),
+    "behind-a-helper": ({"CMD": ["sh", "-c", "server & sleep 6; python3 -m gone"]}, "failed", "missing-module", "gone"),
+    "beside-a-helper": ({"CMD": ["sh", "-c", "jupyter; exec server"]}, "warned", "missing-file", "jupyter"),
     "exit": ({"CMD": python("print(1 / 0)")}, "warned", "exited", "ZeroDivisionError"),
     "script": ({"CMD": ["python3", "/app/train.py"]}, "warned", "missing-command", "/app/train.py"),
     "code-to-mount": (
@@ -89,10 +93,16 @@ WANTS = {
     "model": (app("open('/srv/llama.gguf')"), "model", "wants a model"),
     "variable": (app("import os; os.environ['MODEL_NAME']"), "variable", "MODEL_NAME"),
     "argument": (app(FLAGS + "parser.parse_args()"), "argument", "wants an argument"),
+    "health-gpu": ({"lines": ['HEALTHCHECK CMD ["nvidia-smi"]'], "CMD": ["server"]}, "gpu", "wants a GPU"),
+    "supervised": (
+        {"CMD": ["sh", "-c", "echo INFO gave up: app entered FATAL state; exec server"]},
+        *("service", "whatever app lacked"),
+    ),
     "unhealthy": ({"lines": ["HEALTHCHECK --interval=1s CMD false"], "CMD": ["server"]}, None, "is not yet healthy"),
 }
 SERVERS = {
     "plain": {"lines": ["USER sky"], "CMD": ["server"]},
+    "slow-to-stop": {"lines": ["EXPOSE 8000"], "CMD": ["sh", "-ec", f"mkdir /lock; server & {SLOW_STOP}; wait"]},
     "floods": {"CMD": ["server", "floods"]},
     "stubborn": {"CMD": ["server", "stubborn"]},
     "forks": {"CMD": ["server", "forks"]},
@@ -104,7 +114,11 @@ OTHERS = {
     "healthy-but-doomed": {"lines": ["HEALTHCHECK CMD true"], "CMD": ["sh", "-c", "sleep 3; python3 -m gone"]},
     "hostile": {
         "lines": [f"ENV API_TOKEN={SECRET}"],
-        "CMD": python("import os; exit('\\x1b]0;x\\x07<script>::error::' + os.environ['API_TOKEN'])"),
+        "CMD": [
+            *python("import os; exit('\\x1b]0;x\\x07<script>::error::' + os.environ['API_TOKEN'] + str(os.sys.argv))"),
+            "--api-key",
+            "sk-Zq81hVt0pL",
+        ],
     },
 }
 
@@ -175,6 +189,7 @@ def test_output_is_masked_and_stays_text(runs):
     run = runs["hostile"]
     assert "<script>" in run.says("start")
     assert SECRET not in run.everything()
+    assert "Zq81hVt0pL" not in run.everything()
     assert "\x1b" not in run.stdout
     assert "<script>::" not in (run.out / "report.html").read_text()
 
@@ -295,6 +310,14 @@ def test_wrapper_is_no_warning_where_the_image_has_the_path_too(harness, images)
 def test_plugin_that_only_the_wrapper_names_is_loaded(harness, images):
     run = harness.qualify(starting(images, VENV, "ENV PLUGIN=ofi", files=ACTIVATES, ENTRYPOINT=["/entry"]))
     assert "NCCL_NET_PLUGIN" in run.says("plugins")
+
+
+def test_rerun_goes_through_the_wrapper_and_shows_none_of_its_values(harness, images):
+    files = {**ACTIVATES, "/entry": ACTIVATES["/entry"].replace("MODE=on", "MODE= HOOK=hook-Zq81hVt0pL")}
+    run = harness.qualify(starting(images, VENV, files=files, ENTRYPOINT=["/entry"]))
+    assert "Zq81hVt0pL" not in run.everything()
+    again = subprocess.run(run["imports-env"]["rerun"], shell=True, capture_output=True, text=True)
+    assert "AssertionError" in again.stderr
 
 
 def test_init_writes_what_it_saw(harness, images):

@@ -14,12 +14,14 @@ from pydantic import model_validator
 from harness.checks import patterns
 from harness.checks.base import Check, Context, Outcome, judged
 from harness.checks.workload.start import causes, findings, http, wording
+from harness.checks.workload.start.health import why_it_cannot_run
 from harness.checks.workload.start.keys import HttpRequest, Ready
 from harness.checks.workload.start.log import Log
-from harness.checks.workload.start.watch import Seen, Watch, why_it_cannot_run
+from harness.checks.workload.start.watch import Seen, Watch
 from harness.model.errors import HarnessError, OutOfDisk, OutOfMemory, says_disk_is_full
 from harness.model.image import ImageConfig
 from harness.model.report import Finding, Status, Step
+from harness.model.secrets import options_in
 from harness.model.spec import Duration, Many, Text, Variables
 from harness.model.units import format_duration, last_lines, shortened
 from harness.targets.protocol import Purpose
@@ -54,7 +56,7 @@ class StartCheck(Check):
         return True
 
     def variables(self) -> Mapping[str, str | None]:
-        return self.env
+        return {**options_in(self.args or ()), **self.env}
 
     def run(self, context: Context) -> Outcome:
         if (config := context.config) is None:
@@ -134,7 +136,11 @@ class _Trial:
 
     def _await(self, watch: Watch, step: str) -> tuple[Seen, Finding | None]:
         health = self._config.health_check
-        seen = self._until(self._ready, watch) if self._ready else watch.come_up(health)
+        seen = (
+            self._until(self._ready, watch)
+            if self._ready
+            else watch.come_up(health, findings.declared_ports(self._config))
+        )
         self._steps.append(Step(name=step, seconds=round(seen.seconds, 4)))
         if health and seen.state == "ready" and not seen.health:
             seen = watch.unless_ended(replace(seen, health=watch.await_health(health, 0)))
@@ -167,11 +173,15 @@ class _Trial:
             return 200 <= (answer.status or 0) < 400  # as a probe of Kubernetes judges
         return watch.started.listens_on(ready.port) if ready.port else watch.log.has_match
 
+    def _circumstances(self, watch: Watch) -> causes.Circumstances:
+        return causes.Circumstances(self._config, self._argv, watch.started.read)
+
     def _not_ready(self, seen: Seen, watch: Watch) -> Finding:
         expected, lines = f"a command that {self._ready or 'comes up'}", watch.log.lines()
+        given = self._circumstances(watch)
         if not (ending := seen.ending):
             said = (last_lines(seen.health.stdout.text, 2) or seen.health.ending) if seen.health else ""
-            raised = next((cause.lines for cause in causes.on_the_way_up(lines)), ())
+            raised = next((cause.lines for cause in causes.on_the_way_up(lines, given)), ())
             found = [self._last_answer, said and f"the HEALTHCHECK: {said}", *(raised or [watch.log.last_line()])]
             summary = f"{self._name} is not ready after {format_duration(seen.seconds)}"
             fix = "see what it waits for in its log, correct `ready`, or raise `timeout`"
@@ -180,7 +190,7 @@ class _Trial:
             raise OutOfMemory(self._name, last_lines(watch.log.text))
         if says_disk_is_full(said := last_lines(watch.log.text)):
             raise OutOfDisk(self._name, said)
-        cause = causes.of_the_ending(ending, lines, causes.Circumstances(self._config, self._argv, watch.started.read))
+        cause = causes.of_the_ending(ending, lines, given)
         if cause.is_withheld:
             fix = wording.what_to_give(cause)
             summary = f"{self._name} {wording.how_far(cause)} ({ending.ending})"
@@ -206,7 +216,7 @@ class _Trial:
             expected = f"an answer that matches {lacking[0]}"
         else:
             return
-        raised = itertools.islice(causes.on_the_way_up(watch.log.lines()[before:]), 1)
+        raised = itertools.islice(causes.on_the_way_up(watch.log.lines()[before:], self._circumstances(watch)), 1)
         yield Finding(
             code="start.request",
             subject=urlsplit(request.url).path or "/",
@@ -218,7 +228,7 @@ class _Trial:
 
     def _stop(self, watch: Watch, seen: Seen) -> Iterator[Finding]:
         within, name = self._check.stop_within, self._config.stop_signal
-        took = None if seen.ending else watch.stop(within or _GRACE_SECONDS, unless_idle=not within)
+        took = None if seen.ending else watch.stop(within or _GRACE_SECONDS)
         self._facts["stop_seconds"] = took and round(took, 3)
         if not within or seen.ending:
             return

@@ -12,8 +12,9 @@ from typing import ClassVar
 from harness.checks.base import Check, Context, Outcome, judged, warned
 from harness.checks.workload.start import causes, findings, wording
 from harness.checks.workload.start.causes import Cause
+from harness.checks.workload.start.health import wants_a_gpu, why_it_cannot_run
 from harness.checks.workload.start.log import Log
-from harness.checks.workload.start.watch import SERVING, Seen, Watch, why_it_cannot_run
+from harness.checks.workload.start.watch import SERVING, Seen, Watch
 from harness.model.errors import HarnessError, ImageFault
 from harness.model.image import ImageConfig
 from harness.model.report import Finding, Problem, Status, Step
@@ -63,6 +64,7 @@ class _Trial:
         self._check, self._start, self._config, self._limit = check, context.start, config, check.limit
         self._argv = config.command()
         self._name = findings.name_of(self._argv)
+        self._ports = findings.declared_ports(config)  # and those of its first start
         self._logs: dict[str, Log] = {}
         self._steps: list[Step] = []
 
@@ -92,26 +94,28 @@ class _Trial:
 
     def _come_up(self, name: str, watch: Watch) -> tuple[Seen, Cause | None, list[Finding]]:
         """What was seen, what it wants if it does, and what is wrong."""
-        health, seen = self._config.health_check, watch.come_up(self._config.health_check)
+        health, seen = self._config.health_check, watch.come_up(self._config.health_check, self._ports)
         self._steps.append(Step(name=name, seconds=round(seen.seconds, 4)))
+        self._ports += seen.ports
         lines, ending = watch.log.lines(), seen.ending
+        given = causes.Circumstances(self._config, self._argv, watch.started.read, self._check.lacks_what_jobs_have)
+        slips = list(causes.on_the_way_up(lines, given))
         if ending and not ending.succeeded:
-            cause = causes.of_the_ending(
-                ending, lines, causes.Circumstances(self._config, self._argv, watch.started.read)
-            )
-            cause = self._behind_the_driver(cause) or cause
+            cause = causes.of_the_ending(ending, lines, given)
             # An environment that was missing is why the rest went wrong.
-            first = next((each for each in causes.on_the_way_up(lines) if each.kind == "environment"), None)
-            if (cause := first or cause).is_withheld:
+            first = next((each for each in slips if each.kind == "environment"), None)
+            if (cause := first or self._behind_the_driver(cause) or cause).is_withheld:
                 return seen, cause, []
-            if self._check.lacks_what_jobs_have and cause.kind not in ("refused", "instruction"):
-                cause = replace(cause, is_proof=False)
             return seen, None, [wording.finding(cause, self._name, "" if ending.start_error else ending.ending)]
-        slips = [replace(cause, is_proof=cause.is_proof and not seen.ports) for cause in causes.on_the_way_up(lines)]
-        problems = [wording.finding(cause, self._name) for cause in slips]
+        problems = [
+            wording.finding(replace(cause, is_proof=cause.is_proof and not seen.ports), self._name) for cause in slips
+        ]
         if health and seen.health and (broken := why_it_cannot_run(seen.health, health)):
             problems.append(findings.broken_health_check(broken, health))
-        return seen, causes.waited_for(lines) if seen.state in ("idle", "loading", "unhealthy") else None, problems
+        wanted = causes.waited_for(lines) if seen.state in ("idle", "loading", "unhealthy") else None
+        if health and seen.health and wants_a_gpu(seen.health, health):
+            wanted = Cause("gpu", lines=(f"the HEALTHCHECK is {findings.name_of(health.argv)}",), is_withheld=True)
+        return seen, wanted or (None if ending or seen.state == "healthy" else causes.given_up(lines)), problems
 
     def _as_shipped(self) -> Outcome:
         watch = self._launch("start", Command())
@@ -120,8 +124,8 @@ class _Trial:
             lasted = watch.seconds
             is_up = not wanted and (seen.state in (*SERVING, "idle") or bool(seen.ending and seen.ending.succeeded))
             facts, summary = findings.facts_of(seen, is_up), f"{self._name} {findings.how_it_came_up(seen)}"
-            if seen.state in SERVING and all(problem.severity for problem in problems):
-                facts["stop_seconds"] = (took := watch.stop(_GRACE_SECONDS, unless_idle=True)) and round(took, 3)
+            if is_up and seen.state in SERVING and all(problem.severity for problem in problems):
+                facts["stop_seconds"] = (took := watch.stop(_GRACE_SECONDS)) and round(took, 3)
                 is_back, again = self._restart(watch, seen, problems)
                 facts["restarts"], summary = is_back, summary + ("; it restarts" if is_back else "")
                 problems += again
@@ -182,8 +186,14 @@ class _Trial:
         with closing(watch.started):
             watch.until(lambda: False)
         lacking = [found for line in watch.log.lines() if (found := _NOT_FOUND.match(line.text))]
-        own = [found for found in lacking if not causes.is_withheld(found[1])]
-        return Cause("library", own[0][1], tuple(found[0].strip() for found in own[:4]), True) if own else None
+        own = [found for found in lacking if not causes.wanted_in(found[1])]
+        return (
+            Cause(
+                "library", own[0][1], tuple(found[0].strip() for found in own[:4]), not self._check.lacks_what_jobs_have
+            )
+            if own
+            else None
+        )
 
     def _health_check_alone(self) -> Iterator[Finding]:
         """For a command that ended too soon for it. That might have made a file first, but hardly a program."""

@@ -36,9 +36,13 @@ def failed_restart(problem: Finding) -> Finding:
     )
 
 
+def declared_ports(config: ImageConfig) -> list[int]:
+    return [int(port[:-4]) for port in config.ports or () if port.endswith("/tcp") and port[:-4].isdecimal()]
+
+
 def main_port(config: ImageConfig, ports: Sequence[int] = ()) -> int | None:
     """One that the image declares, if possible."""
-    declared = [int(port[:-4]) for port in config.ports or () if port.endswith("/tcp") and port[:-4].isdecimal()]
+    declared = declared_ports(config)
     return next(iter([port for port in declared if port in ports or not ports] or ports), None)
 
 

@@ -30,7 +30,7 @@ def find(table: str, line: str) -> Sign | None:
     for kind, patterns in _tables()[table].items():
         for pattern in patterns:
             if found := pattern.search(line):
-                return Sign(kind, found.groupdict().get("subject") or "")
+                return Sign(kind, (found.groupdict().get("subject") or "").strip("'\"\u2018\u2019"))
     return None
 
 

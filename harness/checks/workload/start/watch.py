@@ -1,16 +1,14 @@
 """Watches a started command until it has come up, ended or gone idle, and stops it."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from typing import Literal, TypeVar
 
-from harness.checks.workload.start import causes
-from harness.checks.workload.start.causes import Cause
+from harness.checks.workload.start.health import wants_a_gpu, why_it_cannot_run
 from harness.checks.workload.start.log import Log
 from harness.model.errors import HarnessError
 from harness.model.image import HealthCheck
-from harness.model.units import last_lines
 from harness.targets.answers import Ran
 from harness.targets.started import Started
 
@@ -77,30 +75,30 @@ class Watch:
                 self._worked = when
             self._measured, self._used = when, used
 
-    def is_idle(self, seconds: float = IDLE_SECONDS) -> bool:
+    def is_idle(self) -> bool:
         """Never, where its processor time cannot be measured."""
-        return self._measured - max(self._spoke, self._worked) >= seconds
+        return self._measured - max(self._spoke, self._worked) >= IDLE_SECONDS
 
-    def settle(self) -> None:
+    def settle(self, calm: float = _CALM_SECONDS) -> None:
         """Servers such as gunicorn listen first, and only then load what may be broken."""
         now = self._worked = time.monotonic()
 
         def is_calm() -> bool:
             latest = self._measured if self.started.processor_time() else time.monotonic() - _CALM_SECONDS
-            return latest - self._worked >= _CALM_SECONDS
+            return latest - self._worked >= calm
 
         self.until(is_calm, min(self._deadline, now + _MOST_SETTLING_SECONDS))
 
-    def come_up(self, health: HealthCheck | None) -> Seen:
-        """With nothing said of what to wait for."""
+    def come_up(self, health: HealthCheck | None, expected: Collection[int]) -> Seen:
+        """With nothing said of what to wait for. A port that is not `expected` may be a helper's, such as sshd."""
         first = self.until(lambda: self.seconds > _POLL_SECONDS and (self.started.ports() or self.is_idle()))
         seen = Seen("idle" if first else "loading", self.seconds)
         if isinstance(first, frozenset):
-            self.settle()
+            self.settle(IDLE_SECONDS if first.isdisjoint(expected) else _CALM_SECONDS)
             if ports := self.until(self.started.ports, 0):
                 seen = Seen("listening", seen.seconds, ports=tuple(sorted(ports)))
             elif not self.started.ending():  # it had only tried whether a port is free
-                return self.come_up(health)
+                return self.come_up(health, expected)
         # Only now: a HEALTHCHECK such as pgrep passes while the command is still on its way to a crash.
         if health and not self.started.ending():
             seen = self._healthy(seen, health)
@@ -127,29 +125,14 @@ class Watch:
                 return False
             runs[:] = [self.started.run(health.argv, min(health.timeout, max(self.left, 5)))]
             due = time.monotonic() + 1
-            return runs[0].succeeded or why_it_cannot_run(runs[0], health) is not None
+            return runs[0].succeeded or bool(why_it_cannot_run(runs[0], health)) or wants_a_gpu(runs[0], health)
 
         self.until(is_decided, deadline)
         return runs[0] if runs else None
 
-    def stop(self, grace: float, unless_idle: bool = False) -> float | None:
-        """The seconds that it took, or None if it still runs. An idle process is taken to have ignored the signal."""
-        asked = self._worked = time.monotonic()
+    def stop(self, grace: float) -> float | None:
+        """The seconds that it took, or None if it still runs."""
+        asked = time.monotonic()
         self.started.ask_to_stop(grace)
-        self.until(lambda: unless_idle and self.is_idle(2), asked + grace)
+        self.until(lambda: False, asked + grace)
         return time.monotonic() - asked if self.started.ending() else None
-
-
-def why_it_cannot_run(ran: Ran, health: HealthCheck, log: str = "") -> Cause | None:
-    """`curl … || exit 1` hides the shell's 127, so its output counts too."""
-    if ran.succeeded or ran.timed_out:
-        return None
-    if ran.start_error:
-        return Cause("program", health.argv[0], (f"{health.argv[0]}: {ran.start_error}",))
-    output = f"{ran.stdout.text[-20_000:]}\n{log[-20_000:]}"
-    if 'exec: "' in output or "executable file" in output:
-        return Cause("program", health.argv[0], (last_lines(output, 1),))
-    cause = causes.in_output(output)
-    if not cause and ran.status in (126, 127) and not causes.is_withheld(output):
-        return Cause("program", health.argv[-1], (last_lines(output, 2) or ran.ending,))
-    return cause

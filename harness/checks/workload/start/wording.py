@@ -31,6 +31,7 @@ _WANTS = {
     "argument": ("reading its arguments", "an argument", "args: [...]", ""),
     "variable": ("reading its variables", "the variable {}", "env: {...}", ""),
     "secret": ("reading its credentials", "a secret", "env: {...}", ""),
+    "service": ("starting its services", "whatever {} lacked, unless that is broken", "", ""),
     "memory": ("this run's limits", "more memory or processes", "", "memory: ..., shm_size: ..."),
 }
 

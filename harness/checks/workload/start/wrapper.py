@@ -2,6 +2,8 @@
 
 import posixpath
 import re
+import shlex
+from collections.abc import Mapping
 from contextlib import closing, suppress
 
 from harness.checks.workload.entrypoint import words
@@ -22,8 +24,10 @@ for item in open('/proc/self/environ', 'rb').read().split(b'\\0'): print({_MARK!
 print({_MARK!r} + 'end', flush=True)
 """
 _RUNS_ARGUMENTS = re.compile(
-    r"""(^|[;&|({]|\s--|\b(exec|eval|then|else|do|tini|dumb-init|(gosu|su-exec) +\S+|(setpriv|env) [^\n]{0,200}?"""
-    r"""|(conda|mamba|uv|poetry|pipenv|pixi|pdm) run\b[^\n]{0,200}?))[ \t]*"?\$\{?[@*]""",
+    r"""(^|[;&|{]|(?<!=)\(|\s--|sh +-\w*c|entry[\w.-]{0,30}|\b(exec|eval|then|else|do|tini|dumb-init"""
+    r"""|(gosu|su-exec) +\S+|(setpriv|env)( +(-\S+|\w+=\S*)){1,20}"""
+    r"""|(conda|mamba|uv|poetry|pipenv|pixi|pdm) run( +(-[npe] \S+|--(name|prefix) \S+|-\S+)){0,10}))"""
+    r"""[ \t]*"?\$\{?[@*]""",
     re.MULTILINE,
 )
 _RUNNERS = ("conda", "mamba", "micromamba", "uv", "poetry", "pipenv", "pixi", "pdm")
@@ -33,11 +37,13 @@ _NOT_CARRIED = re.compile(r"HOSTNAME|PWD|OLDPWD|SHLVL|_|PS1|BASH_FUNC_.*|\w+_VIS
 
 def is_bare(argv: tuple[str, ...]) -> bool:
     """A shell or an interpreter with nothing to run."""
-    name = words.name_of(argv[0]) if argv else "sh"
-    if (text := words.shell_text(argv) if argv else None) and " " not in text.strip():
-        return is_bare((text.strip(),))
+    if not argv or (words.is_init(argv[0]) and not words.wrapped(argv)):
+        return True
+    if (text := words.shell_text(argv)) is not None:
+        return len(text) < 100 and is_bare(tuple(text.split()))
+    name = words.name_of(argv[0])
     is_interpreter = name in (*words.SHELLS, "node", "ipython") or words.PYTHON.fullmatch(name)
-    return bool(is_interpreter) and all(re.fullmatch(r"-[ilu]+|--login", word) for word in argv[1:])
+    return bool(is_interpreter) and all(re.fullmatch(r"-[ilu]+|--(login|norc|noprofile)", word) for word in argv[1:])
 
 
 def environment(backend: Backend, config: ImageConfig, session: Session) -> dict[str, str]:
@@ -52,6 +58,10 @@ def environment(backend: Backend, config: ImageConfig, session: Session) -> dict
     printed = re.findall(rf"^{_MARK}((?:[0-9a-f]{{2}})+)$", log.text if log.has_match else "", re.MULTILINE)
     found = dict(bytes.fromhex(item).decode(errors="replace").partition("=")[::2] for item in printed)
     own = session.identity.env
+    # Finding no GPU, a wrapper may have fallen back on the CPU, or on the driver's stub.
+    found = {name: value for name, value in found.items() if value.lower() != "cpu"}
+    if "/stubs" in (libraries := found.get("LD_LIBRARY_PATH", "")) and "/stubs" not in own.get("LD_LIBRARY_PATH", ""):
+        found["LD_LIBRARY_PATH"] = ":".join(folder for folder in libraries.split(":") if "/stubs" not in folder)
     changed = {
         name: value for name, value in found.items() if value != own.get(name) and not _NOT_CARRIED.fullmatch(name)
     }
@@ -63,9 +73,24 @@ def environment(backend: Backend, config: ImageConfig, session: Session) -> dict
     }
 
 
+def through_the_entrypoint(rerun: str, wrapped: Mapping[str, str]) -> str:
+    """The command with the wrapper in place of its variables, any of which may be a secret."""
+    given, own = shlex.split(rerun), {f"{name}={value}" for name, value in wrapped.items()}
+    if own.isdisjoint(given):
+        return rerun
+    pairs = zip(given, [*given[1:], ""], strict=True)
+    dropped = {"--entrypoint=", *own}
+    return shlex.join(word for word, after in pairs if word not in dropped and not (word == "-e" and after in own))
+
+
 def _is_gone(name: str, value: str, session: Session) -> bool:
     is_one_path = re.fullmatch(r"/[\w./+@-]{1,1000}", value) and not name.endswith("PATH")
     return bool(is_one_path) and not session.ask(Entries(value))
+
+
+def runs_its_arguments(script: str) -> bool:
+    text = re.sub(r"(?m)^[ \t]*#.*", "", script[: 1 << 16]).replace("\\\n", " ")
+    return bool(_RUNS_ARGUMENTS.search(text))
 
 
 def _is_wrapper(config: ImageConfig, session: Session) -> bool:
@@ -85,11 +110,11 @@ def _is_wrapper(config: ImageConfig, session: Session) -> bool:
     if name in _RUNNERS and "run" in argv:
         return argv[-1].startswith("-") or argv[-1] == "run" or argv[-2] in ("-n", "--name", "-p", "--prefix", "-e")
     if name in words.SHELLS and any(re.fullmatch(r"-\w*c", word) for word in argv):
-        return bool(_RUNS_ARGUMENTS.search("\n".join(argv)[: 1 << 16]))
+        return runs_its_arguments("\n".join(argv))
     script = words.script_of(argv) or argv[0]
     path = (
         posixpath.join(config.workdir, script) if "/" in script or script != argv[0] else session.ask(Which((script,)))
     )
     with suppress(HarnessError):
-        return bool(path and _RUNS_ARGUMENTS.search((session.ask(Read(path, 1 << 16)) or b"").decode(errors="replace")))
+        return bool(path and runs_its_arguments((session.ask(Read(path, 1 << 16)) or b"").decode(errors="replace")))
     return False
