@@ -106,7 +106,7 @@ BROKEN = [
     Broken(15, "a driver in the image", lambda images: holding(images, files={"/usr/lib/libcuda.so.1": shared_object(soname="libcuda.so.1")}), "libcuda under compat and stubs", "baked into the image", "remove", "gpu-stack"),
     Broken(15, "the stub on the path", lambda images: images.derive(f"ENV LD_LIBRARY_PATH={working.STUBS}", parent=working.with_cuda_files(images)), "libcuda under compat and stubs", "a stub of the driver is on the loader's path", "LD_LIBRARY_PATH"),
     Broken(16, "no UV_CACHE_DIR", derived("ENV UV_CACHE_DIR=/home/sky/.cache/uv"), CACHED, "cache", f"ENV UV_CACHE_DIR={CACHE}", SYNC),
-    Broken(16, "no PATH", having(lines='ENV PATH=/usr/bin:/bin\nCMD ["python3", "-m", "fastmath"]'), "a venv that only its CMD names", f"{VENV}/bin is not on PATH", f"ENV PATH={VENV}/bin"),
+    Broken(16, "no PATH", having(lines='ENV PATH=/usr/bin:/bin\nCMD ["python3"]'), "a venv that only its CMD names", f"{VENV}/bin is not on PATH", f"ENV PATH={VENV}/bin"),
     Broken(16, "no NVIDIA_VISIBLE_DEVICES", having(cuda_torch), TORCH, "NVIDIA_VISIBLE_DEVICES is not set", "in the final stage", "gpu-stack, nvidia_runtime: true", is_discovered=False),
     Broken(17, "a HOME that root owns", having(lines="RUN chown root /home/sky && chmod 755 /home/sky"), "a numeric USER", "/home/sky, HOME, is not writable by sky", "ENV HOME", "user"),
     Broken(17, "a uid with no entry", having(lines="ENV HOME=/tmp\nUSER 4321"), "a uid with no entry, but HOME and USER", "uid 4321 has no entry in /etc/passwd", "useradd"),

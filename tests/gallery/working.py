@@ -37,7 +37,7 @@ def _one_build_each(images):
 
 
 def _wrapped(images):
-    lines = 'ENTRYPOINT ["/usr/bin/env", "MODE=serve", "/start.sh"]\nCMD ["python", "-m", "fastmath"]'
+    lines = 'ENTRYPOINT ["/usr/bin/env", "MODE=serve", "/start.sh"]\nCMD ["python", "-c", "import fastmath"]'
     return holding(images, files={"/start.sh": SCRIPT}, lines=lines)
 
 
@@ -55,7 +55,7 @@ WORKING = {
     "a numeric USER": Working(lambda images: holding(images, lines="USER 1000:1000")),
     "a uid with no entry, but HOME and USER": Working(lambda images: holding(images, parts.asks_its_name(), parts.writes_at_home(), lines="ENV HOME=/tmp USER=app\nUSER 4321")),
     "an ENTRYPOINT of its own": Working(_wrapped),
-    "a venv that only its CMD names": Working(lambda images: holding(images, lines=f"ENV PATH=/usr/bin:/bin\nCMD cd /tmp && exec {VENV}/bin/python -m fastmath")),
+    "a venv that only its CMD names": Working(lambda images: holding(images, lines=f"ENV PATH=/usr/bin:/bin\nCMD cd /tmp && exec {VENV}/bin/python -c 'import fastmath'")),
     "variables that only look secret": Working(_looks_secret),
     "libcuda under compat and stubs": Working(with_cuda_files),
     "a library that needs the host's driver": Working(lambda images: holding(images, package("driver", module(["libcuda.so.1"])), lines="ENV NVIDIA_VISIBLE_DEVICES=all")),

@@ -6,7 +6,6 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import suppress
 from datetime import datetime
 from typing import Any, TypeVar
 
@@ -155,17 +154,29 @@ class Containers:
         return self._ending(name)[1]
 
     def _ending(self, name: str, patience: int = 5) -> tuple[int | None, bool]:
-        """Read from the engine's events, since the container removes itself as it ends."""
-        api = self.engine.api
-        try:
-            with suppress(docker.errors.NotFound):
-                api.wait(name, timeout=patience, condition="removed")
-            events = podman.past_events(self.engine, name) if self.engine.is_podman else self._past_events(name)
-        except ENGINE_FAULTS:
-            return None, False
-        codes = [int(event["Actor"]["Attributes"]["exitCode"]) for event in events if event["Action"] == "die"]
+        """Read from the engine's events, since the container removes itself as it ends.
+
+        The engine keeps only its last few hundred, so they are read again and again while the removal lasts.
+        """
+        deadline = time.monotonic() + patience
+        while True:
+            is_gone = self._is_removed_within(name, 1)
+            try:
+                events = podman.past_events(self.engine, name) if self.engine.is_podman else self._past_events(name)
+            except ENGINE_FAULTS:
+                return None, False
+            codes = [int(event["Actor"]["Attributes"]["exitCode"]) for event in events if event["Action"] == "die"]
+            if codes or is_gone or time.monotonic() > deadline:
+                break
         status = codes[-1] if codes else None
         return status, status != 0 and any(event["Action"] == "oom" for event in events)
+
+    def _is_removed_within(self, name: str, seconds: int) -> bool:
+        try:
+            self.engine.api.wait(name, timeout=seconds, condition="removed")
+        except ENGINE_FAULTS as error:
+            return isinstance(error, docker.errors.NotFound)
+        return True
 
     def _past_events(self, name: str) -> list[dict[str, Any]]:
         api = self.engine.api
