@@ -54,7 +54,6 @@ def history(
 ) -> None:
     """List earlier runs, with their slow steps and flipped checks."""
     from harness.history import view
-    from harness.history.adding import add_reports
     from harness.history.store import Filter, History
 
     wanted = Filter(image, scenario, target, night, digest, verdict, since and _moment("--since", since), flagged)
@@ -64,6 +63,8 @@ def history(
     refuse_overwriting("--html", [html] if html else [], [path, Path(f"{path}-journal")])
     refuse_overwriting("--history", [path], add or ())
     if add:
+        from harness.history.adding import add_reports
+
         show(add_reports(store, add))
     if forget:
         show([f"forgot {count(store.forget(_moment('--forget', forget)), 'run')}"])

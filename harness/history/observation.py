@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from harness.model.comparable import work
-from harness.model.kubernetes import context_of
 from harness.model.report import PART, Report, Status
 
 # The other steps are the harness's own work, or depend on which layers the runner happened to have.
@@ -38,6 +37,8 @@ def observe(report: Report) -> Observation:
 
 def _timings(report: Report) -> dict[str, float]:
     """Only work that succeeded: a failure may end at once, or at its timeout. Sums and parts would count it twice."""
+    from harness.model.kubernetes import context_of  # slow to import, and listing runs needs none of it
+
     booted = any(check.status in _JUDGED and check.kind != "boot" for check in report.checks)
     # On a cluster, these steps include the wait for a node, and its pull.
     timed = _TIMED_STEPS if booted and not context_of(report.runner.target) else ()

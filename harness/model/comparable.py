@@ -3,8 +3,6 @@
 from collections import Counter
 from typing import Literal
 
-from packaging.version import InvalidVersion, Version
-
 from harness.model.report import CheckResult, Report, Status
 
 
@@ -31,6 +29,8 @@ def installed(report: Report) -> dict[str, dict[str, str]]:
 
 
 def direction(was: str | None, now: str | None) -> Literal["added", "removed", "upgraded", "downgraded", "changed"]:
+    from packaging.version import InvalidVersion, Version
+
     if was is None or now is None:
         return "added" if was is None else "removed"
     try:
