@@ -86,7 +86,7 @@ def test_token_is_renewed_when_it_runs_out_and_when_the_registry_says_so(repo, s
         repository.manifest("a")
         server.answer.life, server.answer.expired = 300, 1
         assert [repository.manifest("a").digest for _ in range(2)] == [image.digest] * 2
-    assert len(server.seen) == 3
+    assert sum("slow" in request.path for request in server.seen) == 3  # a refused upload before it may ask late
 
 
 def test_challenges_with_commas_in_quotes_and_several_schemes():
