@@ -21,7 +21,7 @@ from harness.targets.docker import interpreters, nvidia
 from harness.targets.docker.containers import Containers, NotAProgram
 from harness.targets.docker.early_start import EarlyStart
 from harness.targets.docker.sessions import ArchiveSession, ProbeSession
-from harness.targets.docker.settings import Settings
+from harness.targets.docker.settings import Settings, changed
 from harness.targets.protocol import HOST_ROOT_VARIABLE, Backend, Passthrough, Purpose, Restriction, Session
 from harness.targets.queries import Access, Entries, Hardware, Run
 from harness.targets.started import Command, OnOutput, Started
@@ -52,18 +52,18 @@ class DockerBackend(Backend):
 
     def open(self, purpose: Purpose) -> Session:
         if purpose is Purpose.INSPECT:
-            session = self._boot(_changed(self._without_gpus(), entrypoint="ignore"))
+            session = self._boot(changed(self._without_gpus(), entrypoint="ignore"))
             self.early_seconds = self._containers.early_seconds
             return session
         if purpose is Purpose.UNMOUNTED:
             return self._unmounted()
         self._containers.settle()  # the last venv leaves the disk before the next is made
         settings = self._with_gpus or self._without_gpus()
-        return self._boot(_changed(settings, network="none") if purpose is Purpose.SYNC else settings)
+        return self._boot(changed(settings, network="none") if purpose is Purpose.SYNC else settings)
 
     def _unmounted(self) -> Session:
         # Podman mounts /tmp and /run on a read-only root.
-        settings = _changed(self._without_gpus(), entrypoint="ignore", mounts=(), read_only=False)
+        settings = changed(self._without_gpus(), entrypoint="ignore", mounts=(), read_only=False)
         if isinstance(self._python, tuple):
             with suppress(NotAProgram, ChannelLost):  # Python itself may come from a mount
                 return ProbeSession(self._containers, settings, *self._python)
@@ -77,7 +77,7 @@ class DockerBackend(Backend):
         taken = {mount.target for mount in own.mounts}
         mounts = (*own.mounts, *(Mount(target=path, tmpfs=True) for path in restriction.writable if path not in taken))
         user, read_only = restriction.user or own.user, restriction.read_only or own.read_only
-        settings = _changed(settings, user=user, read_only=read_only, mounts=mounts, entrypoint="ignore")
+        settings = changed(settings, user=user, read_only=read_only, mounts=mounts, entrypoint="ignore")
         if not isinstance(self._python, tuple):
             return self._boot(settings)
         with suppress(NotAProgram, ChannelLost):
@@ -111,7 +111,7 @@ class DockerBackend(Backend):
         if found["rocm"].gpus or not inspection.ask(Access(_AMD_TOPOLOGY)):
             return found
         # The kernel describes an AMD GPU only to a container that may use its render node.
-        settings = _changed(self._without_gpus(), entrypoint="ignore", devices=("/dev/dri",))
+        settings = changed(self._without_gpus(), entrypoint="ignore", devices=("/dev/dri",))
         with suppress(HarnessError), closing(self._boot(settings)) as session:
             return {**found, "rocm": session.ask(Hardware())["rocm"]}
         return found  # a GPU on the bus still makes this an error
@@ -122,14 +122,14 @@ class DockerBackend(Backend):
             return self._attach_nvidia(passthrough)
         nodes = ["/dev/kfd", *(gpu.node for gpu in passthrough.gpus if gpu.node)]
         devices = [f"{self._host_root}{node}:{node}" if self._host_root else node for node in nodes]
-        settings = _changed(self._without_gpus(), devices=(*self._plain.container.devices, *devices))
+        settings = changed(self._without_gpus(), devices=(*self._plain.container.devices, *devices))
         self._adopt(replace(settings, groups=self._groups_of(nodes, settings)))
         return "nodes"
 
     def _attach_nvidia(self, passthrough: Passthrough) -> str:
         refusals = []
         for request in nvidia.requests_for(passthrough, self._engine.info):
-            settings = _changed(self._plain, env={**self._plain.container.env, **request.env})
+            settings = changed(self._plain, env={**self._plain.container.env, **request.env})
             try:
                 self._adopt(replace(settings, cuda=True, nvidia=request))
             except (ImageFault, OutOfDisk, OutOfMemory):
@@ -143,7 +143,7 @@ class DockerBackend(Backend):
         raise nvidia.no_route("\n".join(refusals))
 
     def _adopt(self, settings: Settings) -> None:
-        with closing(self._boot(_changed(settings, entrypoint="ignore"))) as session:
+        with closing(self._boot(changed(settings, entrypoint="ignore"))) as session:
             if not session.identity.python:
                 session.ask(Run(("true",)))  # only a start meets the devices; the program need not exist
             elif settings.cuda and not session.ask(Hardware())["cuda"].has_nodes:
@@ -152,7 +152,7 @@ class DockerBackend(Backend):
 
     def _groups_of(self, nodes: list[str], settings: Settings) -> tuple[str, ...]:
         """By number, as the engine's host has them: a name would be looked up inside the image."""
-        session = self._boot(_changed(settings, entrypoint="ignore"))
+        session = self._boot(changed(settings, entrypoint="ignore"))
         try:
             if session.identity.python:
                 gids = [entry.gid for node in nodes for entry in session.ask(Entries(node))]
@@ -174,7 +174,7 @@ class DockerBackend(Backend):
         if "nvidia" not in self._engine.info.get("DefaultRuntime", ""):
             return self._plain
         # That runtime gives every GPU to any image that asks for them in its environment.
-        return _changed(self._plain, env={**self._plain.container.env, nvidia.VISIBLE_DEVICES: "void"})
+        return changed(self._plain, env={**self._plain.container.env, nvidia.VISIBLE_DEVICES: "void"})
 
     def _boot(self, settings: Settings) -> Session:
         if self._python is None:
@@ -243,7 +243,3 @@ class DockerBackend(Backend):
             code="python.missing",
             subject="python3",
         )
-
-
-def _changed(settings: Settings, **changes: object) -> Settings:
-    return replace(settings, container=settings.container.model_copy(update=changes))

@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from harness.image.pin import Pinned
@@ -140,6 +140,10 @@ class Settings:
             yield from self.nvidia.flags
         if spec.read_only:
             yield "--read-only"
+
+
+def changed(settings: Settings, **changes: object) -> Settings:
+    return replace(settings, container=settings.container.model_copy(update=changes))
 
 
 def _tmpfs_options(mount: Mount) -> str:

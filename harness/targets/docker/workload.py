@@ -7,7 +7,7 @@ from harness.model.container import Container
 from harness.targets.docker import own_python
 from harness.targets.docker.containers import Containers
 from harness.targets.docker.observer import Observer
-from harness.targets.docker.settings import Settings
+from harness.targets.docker.settings import Settings, changed
 from harness.targets.docker.started import StartedContainer
 from harness.targets.started import CannotIsolate, Command, OnOutput, Started
 
@@ -25,12 +25,12 @@ def start(
         raise CannotIsolate("this engine cannot limit a container's memory and processes")
     settings = bare if command.is_isolated else given
     own = settings.container
-    changes = {"entrypoint": "ignore", "env": {**own.env, **command.env}, "user": command.user or own.user}
-    settings = replace(settings, container=own.model_copy(update=changes), is_workload=True)
+    settings = changed(settings, entrypoint="ignore", env={**own.env, **command.env}, user=command.user or own.user)
+    settings = replace(settings, is_workload=True)
 
     def observer_in(network: str) -> Observer:
-        changes = {"network": network, "env": {**bare.container.env, **own_python.variables()}}
-        return Observer(containers, replace(bare, container=bare.container.model_copy(update=changes)), python)
+        env = {**bare.container.env, **own_python.variables()}
+        return Observer(containers, changed(bare, network=network, env=env), python)
 
     return StartedContainer(containers, settings, command, on_output, observer_in)
 

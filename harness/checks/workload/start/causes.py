@@ -188,11 +188,10 @@ def _weighed(sign: signs.Sign, frames: Sequence[Frame], given: Circumstances) ->
         return Cause("gpu", is_withheld=True)
     if kind in ("path", "program"):
         path = posixpath.join(given.config.workdir, name)
-        is_mount = given.is_mounted(name)
-        if not frames and (given.names(name) or given.names(posixpath.relpath(path, given.config.workdir))):
-            return Cause("mount", name, is_withheld=True) if is_mount else Cause("command", name)
-        if is_mount:
+        if given.is_mounted(name):
             return Cause("mount", name, is_withheld=True)
+        if not frames and (given.names(name) or given.names(posixpath.relpath(path, given.config.workdir))):
+            return Cause("command", name)
         is_on_path = kind == "program" and re.fullmatch(r"[A-Za-z][\w+-]*(\.\d+)?", name)
         return Cause(kind, name, is_proof=bool(is_on_path) or signs.is_a("installed", name))
     if kind == "module" and given.may_mount(name):

@@ -17,7 +17,7 @@ from harness.checks.workload.start import causes, findings, http, wording
 from harness.checks.workload.start.health import why_it_cannot_run
 from harness.checks.workload.start.keys import HttpRequest, Ready
 from harness.checks.workload.start.log import Log
-from harness.checks.workload.start.watch import Seen, Watch
+from harness.checks.workload.start.watch import GRACE_SECONDS, Seen, Watch
 from harness.model.errors import HarnessError, OutOfDisk, OutOfMemory, says_disk_is_full
 from harness.model.image import ImageConfig
 from harness.model.report import Finding, Status, Step
@@ -27,7 +27,6 @@ from harness.model.units import format_duration, last_lines, shortened
 from harness.targets.protocol import Purpose
 from harness.targets.started import Command, Started
 
-_GRACE_SECONDS = 10  # as `docker stop` gives
 _POLL_ANSWER_SECONDS = 10
 _DYING_SECONDS = 5
 _STOPPED_WELL = (0, *(128 + number for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)))
@@ -228,7 +227,7 @@ class _Trial:
 
     def _stop(self, watch: Watch, seen: Seen) -> Iterator[Finding]:
         within, name = self._check.stop_within, self._config.stop_signal
-        took = None if seen.ending else watch.stop(within or _GRACE_SECONDS)
+        took = None if seen.ending else watch.stop(within or GRACE_SECONDS)
         self._facts["stop_seconds"] = took and round(took, 3)
         if not within or seen.ending:
             return

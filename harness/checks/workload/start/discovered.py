@@ -14,7 +14,7 @@ from harness.checks.workload.start import causes, findings, wording
 from harness.checks.workload.start.causes import Cause
 from harness.checks.workload.start.health import wants_a_gpu, why_it_cannot_run
 from harness.checks.workload.start.log import Log
-from harness.checks.workload.start.watch import SERVING, Seen, Watch
+from harness.checks.workload.start.watch import GRACE_SECONDS, SERVING, Seen, Watch
 from harness.model.errors import HarnessError, ImageFault
 from harness.model.image import ImageConfig
 from harness.model.report import Finding, Problem, Status, Step
@@ -23,7 +23,6 @@ from harness.targets.protocol import Purpose
 from harness.targets.started import CannotIsolate, Command
 
 _FOREIGN_USER = "61234:0"  # in group 0 as on OpenShift, and within the range that a rootless engine maps
-_GRACE_SECONDS = 10
 _NOT_FOUND = re.compile(r"^\s*(\S+) => not found$")
 
 
@@ -125,7 +124,7 @@ class _Trial:
             is_up = not wanted and (seen.state in (*SERVING, "idle") or bool(seen.ending and seen.ending.succeeded))
             facts, summary = findings.facts_of(seen, is_up), f"{self._name} {findings.how_it_came_up(seen)}"
             if is_up and seen.state in SERVING and all(problem.severity for problem in problems):
-                facts["stop_seconds"] = (took := watch.stop(_GRACE_SECONDS)) and round(took, 3)
+                facts["stop_seconds"] = (took := watch.stop(GRACE_SECONDS)) and round(took, 3)
                 is_back, again = self._restart(watch, seen, problems)
                 facts["restarts"], summary = is_back, summary + ("; it restarts" if is_back else "")
                 problems += again
@@ -200,7 +199,7 @@ class _Trial:
         if health := self._config.health_check:
             watch = self._launch("HEALTHCHECK", Command((), health.argv))
             with closing(watch.started):
-                watch.until(lambda: False, time.monotonic() + min(health.timeout, _GRACE_SECONDS))
+                watch.until(lambda: False, time.monotonic() + min(health.timeout, GRACE_SECONDS))
                 ending = watch.started.ending()
             cause = ending and why_it_cannot_run(ending, health, watch.log.text)
             if cause and not (cause.kind == "path" and self._config.entrypoint):

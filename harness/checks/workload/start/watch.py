@@ -17,6 +17,7 @@ State = Literal["exited", "listening", "healthy", "ready", "idle", "loading", "u
 
 SERVING = ("listening", "healthy")
 IDLE_SECONDS = 10
+GRACE_SECONDS = 10  # as `docker stop` gives
 _IDLE_SHARE = 0.02  # of one processor; a starved process on a busy runner gets little more
 _CALM_SECONDS, _MOST_SETTLING_SECONDS = 1.5, 30
 _POLL_SECONDS = 0.1
