@@ -38,6 +38,8 @@ READERS = {
     "clean-*.json": lambda path: Cleaned.model_validate_json(path.read_text()),
     "extending-*/*.yaml": lambda path: load_scenario(path, {}),
     "history-*.sql": runs_in,
+    "key-types-*/*.dsse.json": open_record,  # release/test_cosign.py promotes them
+    "key-types-*/*.pub": lambda path: load_pem_public_key(path.read_bytes()),
     "night-*.json": open_record,
     "plan-*-scenario.yaml": lambda path: load_scenario(path, {"FOLDER": "/srv"}),
     "plan-*.yaml": lambda path: load_plan(path, {}),
