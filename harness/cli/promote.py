@@ -33,6 +33,10 @@ def promote(
     current: Annotated[
         str | None, typer.Option(metavar="DIGEST", help="Refuses unless the tag names this digest now.")
     ] = None,
+    sign_key: Annotated[
+        str | None,
+        typer.Option(metavar="FILE|env://NAME", help="Also signs the reports for the promoted digest, for cosign."),
+    ] = None,
     plain_http: Annotated[
         list[str] | None,
         typer.Option(metavar="HOST[:PORT]", help="Reaches this registry without TLS. Repeatable."),
@@ -59,6 +63,8 @@ def promote(
             raise InputError(f"unexpected argument '{more[0]}'", "name reports with --report")
         if rollback and (report or source):
             raise InputError("--rollback takes neither --report nor --from", "drop one of them")
+        if rollback and sign_key is not None:
+            raise InputError("--rollback signs nothing, so it takes no --sign-key", "drop one of them")
         if not rollback and not report:
             raise InputError("promote needs evidence", "name reports with --report, or use --rollback")
         rules = load_policy(policy) if policy else None
@@ -74,6 +80,7 @@ def promote(
                     apply=apply,
                     source=source,
                     current=current,
+                    sign_key=sign_key,
                     settings=settings,
                     progress=status.progress,
                 )

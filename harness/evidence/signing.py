@@ -7,11 +7,12 @@ from typing import Any
 
 from securesystemslib.dsse import Envelope
 from securesystemslib.exceptions import Error as SigningError
-from securesystemslib.signer import Key, Signer  # type: ignore[attr-defined]
+from securesystemslib.signer import Key  # type: ignore[attr-defined]
 
-from harness.evidence.keys import load_signer
+from harness.evidence.keys import Signer, load_signer
 from harness.evidence.reading import Unreadable
-from harness.model.report import Report, Subject
+from harness.model.report import Report, Subject, Verdict
+from harness.registry.manifest import digest_of
 
 PAYLOAD_TYPE = "application/vnd.in-toto+json"
 ENVELOPE_TYPE = "application/vnd.dsse.envelope.v1+json"
@@ -30,21 +31,28 @@ def sign(report: Report, signer: Signer) -> str | None:
     """None for a run that pinned no image: a statement must have a subject."""
     if not (subjects := subjects_of(report.subject)):
         return None
-    statement = {
-        "_type": STATEMENT_TYPE,
-        "subject": subjects,
-        "predicateType": PREDICATE_TYPE,
-        "predicate": json.loads(report.model_dump_json(by_alias=True)),
-    }
+    predicate = json.loads(written := report.model_dump_json(by_alias=True))
+    if report.verdict is not Verdict.QUALIFIED:
+        # cosign reads no verdict. If this named the image, whoever can push could attach it, and it would verify.
+        subjects = [subject_entry("report", digest_of(written.encode()))]
+    return json.dumps(signed_statement(subjects, predicate, signer).to_dict()) + "\n"
+
+
+def signed_statement(subjects: list[dict[str, Any]], predicate: Any, signer: Signer) -> Envelope:
+    statement = {"_type": STATEMENT_TYPE, "subject": subjects, "predicateType": PREDICATE_TYPE, "predicate": predicate}
     envelope = Envelope(json.dumps(statement, separators=(",", ":")).encode(), PAYLOAD_TYPE, {})
-    envelope.sign(signer)
-    return json.dumps(envelope.to_dict()) + "\n"
+    envelope.signatures = {each.keyid: each for each in signer.signatures(envelope.pae())}
+    return envelope
 
 
 def subjects_of(subject: Subject) -> list[dict[str, Any]]:
     name = subject.repository or subject.reference or "_"
     digests = dict.fromkeys(filter(None, (subject.digest, subject.manifest_digest, subject.config_digest)))
-    return [{"name": name, "digest": dict([digest.partition(":")[::2]])} for digest in digests]
+    return [subject_entry(name, digest) for digest in digests]
+
+
+def subject_entry(name: str, digest: str) -> dict[str, Any]:
+    return {"name": name, "digest": dict([digest.partition(":")[::2]])}
 
 
 def open_envelope(file: Path, data: Any) -> tuple[Envelope, Any]:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from functools import partial
+from typing import Any
 
 from harness.registry.contents import Contents, contents_of
 from harness.registry.copy import copy_blobs, copy_manifests, missing_blobs
@@ -25,38 +26,44 @@ def attach(
     annotations: Mapping[str, str],
 ) -> str:
     """Returns the artifact's digest, which is the same each time for the same content."""
-    config, layer = describe(_EMPTY_TYPE, digest_of(_EMPTY), 2), describe(media_type, digest_of(content), len(content))
     artifact = compose(
         OCI_MANIFEST,
         artifactType=artifact_type,
-        config=config,
-        layers=[layer],
+        config=put_content(repository, _EMPTY_TYPE, _EMPTY),
+        layers=[put_content(repository, media_type, content)],
         subject=subject.as_descriptor(),
         annotations=dict(annotations),
     )
-    for blob, data in zip(artifact.blobs, (_EMPTY, content), strict=True):
-        if not repository.has_blob(blob):
-            repository.put_blob(blob, partial(_whole, data))
     _put_referrer(repository, subject.digest, artifact)
     return artifact.digest
 
 
 def note(repository: Repository, artifact_type: str, annotations: Mapping[str, str]) -> Manifest:
     """An artifact that is only its annotations, ready to be tagged."""
-    empty = describe(_EMPTY_TYPE, digest_of(_EMPTY), 2)
-    artifact = compose(
+    empty = put_content(repository, _EMPTY_TYPE, _EMPTY)
+    return compose(
         OCI_MANIFEST, artifactType=artifact_type, config=empty, layers=[empty], annotations=dict(annotations)
     )
-    if not repository.has_blob(artifact.blobs[0]):
-        repository.put_blob(artifact.blobs[0], partial(_whole, _EMPTY))
-    return artifact
+
+
+def put_content(repository: Repository, media_type: str, content: bytes) -> dict[str, Any]:
+    """Returns the blob's descriptor."""
+    described = describe(media_type, digest_of(content), len(content))
+    if not repository.has_blob(blob := Descriptor.model_validate(described)):
+        repository.put_blob(blob, partial(_whole, content))
+    return described
 
 
 def referrers(repository: Repository, digest: str) -> list[Descriptor]:
     if (listed := repository.referrers(digest)) is not None:
         return listed
-    index = repository.find(_fallback_tag(digest))
+    index = repository.find(fallback_tag(digest))
     return list(index.children) if index else []
+
+
+def artifacts(repository: Repository, digest: str) -> list[Manifest]:
+    """The referrers that still exist. Some clients list them with no annotations, or under the wrong type."""
+    return [found for each in referrers(repository, digest)[:_MOST_CARRIED] if (found := repository.find(each.digest))]
 
 
 def carry(contents: Contents, source: Repository, destination: Repository) -> tuple[int, list[str]]:
@@ -75,13 +82,13 @@ def carry(contents: Contents, source: Repository, destination: Repository) -> tu
             else:
                 subjects.append(referrer)
                 carried += 1
-    for tag in (_fallback_tag(each.digest) + suffix for each in contents.manifests for suffix in _COSIGN_SUFFIXES):
+    for tag in (fallback_tag(each.digest) + suffix for each in contents.manifests for suffix in _COSIGN_SUFFIXES):
         if not (theirs := source.find(tag)):
             continue
         if not (ours := destination.find(tag)):
             destination.put_manifest(_copied(theirs, source, destination), tag)
             carried += 1
-        elif ours.digest != theirs.digest:
+        elif ours.digest != theirs.digest and not (tag.endswith(".att") and set(theirs.layers) <= set(ours.layers)):
             notes.append(f"{destination.named(tag)} exists and differs from the source's; it was left as it is")
     return carried, notes
 
@@ -97,7 +104,7 @@ def _put_referrer(repository: Repository, subject: str, artifact: Manifest) -> N
     """Without the referrers API, the client keeps the list under a tag. Writers can race, so it is read back."""
     if repository.put_manifest(artifact):
         return
-    tag = _fallback_tag(subject)
+    tag = fallback_tag(subject)
     kind = artifact.artifact_type or (artifact.config and artifact.config.media_type)
     extras = {"artifactType": kind, "annotations": artifact.annotations}
     entry = artifact.as_descriptor() | {key: value for key, value in extras.items() if value}
@@ -114,7 +121,7 @@ def _put_referrer(repository: Repository, subject: str, artifact: Manifest) -> N
     raise RegistryError(f"another writer keeps changing {repository.named(tag)}", "run the same command again")
 
 
-def _fallback_tag(digest: str) -> str:
+def fallback_tag(digest: str) -> str:
     algorithm, _, digits = digest.partition(":")
     return f"{algorithm}-{digits[:64]}"
 

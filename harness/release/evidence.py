@@ -112,7 +112,8 @@ def _verified(evidence: Evidence, envelope: "Envelope", trusted: "Mapping[Path, 
             "is not signed by a trusted key",
             "sign with a trusted key, or add this one to the policy's `keys`",
         )
-        found = listing(f"a signature by the key {str(keyid)[:16]}" for keyid in envelope.signatures) or "no signature"
+        keyids = dict.fromkeys(str(keyid)[:16] for keyid in envelope.signatures)
+        found = listing(f"a signature by the key {keyid}" for keyid in keyids) or "no signature"
     untrusted = refusal("signature", summary, _signature_by(trusted), found, fix, evidence.name)
     return replace(evidence, signature_errors=(untrusted,))
 

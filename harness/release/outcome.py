@@ -69,6 +69,7 @@ class Outcome(Record):
     accepted: tuple[Accepted, ...] = ()  # the findings that the reports' scenarios accepted
     transfer: Transfer | None = None
     statements: tuple[str, ...] = ()  # digests of the artifacts that hold the signed reports
+    attestations: int = 0  # how many were added in a form that cosign verifies
     carried: int = 0  # other artifacts that came along: signatures, SBOMs
     notes: tuple[str, ...] = ()
     error: Problem | None = None

@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from harness.evidence.validity import not_evidence_because
 from harness.model.errors import HarnessError, InputError
@@ -24,6 +24,9 @@ from harness.release.policy import Policy, default_policy
 from harness.release.source import Found, Local, locate, named
 from harness.release.tag import Tag, check_current, parse_destination
 
+if TYPE_CHECKING:
+    from harness.release.attaching import SignedReports
+
 
 def promote(
     reports: Sequence[Path],
@@ -33,6 +36,7 @@ def promote(
     apply: bool = False,
     source: str | None = None,
     current: str | None = None,
+    sign_key: str | None = None,
     settings: Settings | None = None,
     progress: Callable[[str], None] = lambda text: None,
 ) -> Outcome:
@@ -43,9 +47,19 @@ def promote(
     check_current(current)
     policy = policy or default_policy()
     evidence, damaged = read_evidence(reports, policy)
+    signed = _signed_reports(evidence, sign_key)
     with ExitStack() as stack:
         client = stack.enter_context(closing(Client(settings)))
-        return _Promotion(client, stack, policy, evidence, progress, damaged).run(destination, origin, current, apply)
+        promotion = _Promotion(client, stack, policy, evidence, signed, progress, damaged)
+        return promotion.run(destination, origin, current, apply)
+
+
+def _signed_reports(evidence: Sequence[Evidence], sign_key: str | None) -> "SignedReports | None":
+    if sign_key is None and not any(each.envelope for each in evidence):
+        return None
+    from harness.release.attaching import SignedReports
+
+    return SignedReports(evidence, sign_key)
 
 
 def _parse_source(text: str | None) -> Reference | None:
@@ -61,6 +75,7 @@ class _Promotion:
     stack: ExitStack
     policy: Policy
     evidence: list[Evidence]
+    signed: "SignedReports | None"
     progress: Callable[[str], None]
     refusals: list[Refusal]
     notes: list[str] = field(default_factory=list)
@@ -69,6 +84,7 @@ class _Promotion:
     def run(self, destination: Reference, origin: Reference | None, current: str | None, apply: bool) -> Outcome:
         now = datetime.now(UTC)
         self.refusals += [one for each in self.evidence for one in validity.refusals_of(each, self.policy, now)]
+        self.refusals += self.signed.refusals() if self.signed else ()
         self.facts["to"] = f"{destination.repository}:{destination.tag}"
         try:
             tag = Tag.read(self.client.repository(destination, to_write=apply), destination.version)
@@ -90,7 +106,11 @@ class _Promotion:
         self._note_what_is_not_proved(found)
         if isinstance(found, Local):
             return self._outcome("planned")
-        return self._outcome("unchanged") if self._is_there(found, tag) else self._ship(found, tag, apply)
+        if not self._is_there(found, tag):
+            return self._ship(found, tag, apply)
+        if apply:
+            self._attest(found, tag, is_new=False)
+        return self._outcome("unchanged")
 
     def _is_there(self, found: Found | Local | Refusal | None, tag: Tag) -> bool:
         if isinstance(found, Found | Local):
@@ -131,6 +151,7 @@ class _Promotion:
             self.notes.append(f"{listing(discovered)} used discovery, which checks only what it finds in the image")
         if all(each.report.scope != "gpu" for each in self.evidence):
             self.notes.append("the evidence is cpu-only: no GPU qualification is claimed")
+        self.notes += self.signed.notes(found.shipment.digest) if self.signed else ()
 
     def _ship(self, found: Found, tag: Tag, apply: bool) -> Outcome:
         contents, source, destination = found.contents, found.store, tag.repository
@@ -148,10 +169,16 @@ class _Promotion:
         if isinstance(source, Repository) and source.name != destination.name:
             self.facts["carried"], notes = referrers.carry(contents, source, destination)
             self.notes += notes
-        statements = [_store(each, each.envelope, found, destination) for each in self.evidence if each.envelope]
+        statements = self.signed.store_envelopes(contents.root, destination) if self.signed else []
+        self._attest(found, tag, is_new=True)
         tag.promote(contents.root)
         transfer = Transfer(**counts, mounted=copied.mounted, uploaded=copied.uploaded, uploaded_bytes=copied.bytes)
         return self._outcome("promoted", transfer=transfer, statements=statements)
+
+    def _attest(self, found: Found, tag: Tag, is_new: bool) -> None:
+        if self.signed:
+            self.facts["attestations"], notes = self.signed.store_attestations(found.contents, tag.repository, is_new)
+            self.notes += notes
 
     def _outcome(self, result: Result, **more: Any) -> Outcome:
         reports = tuple(each.judged() for each in self.evidence)
@@ -161,14 +188,3 @@ class _Promotion:
         return Outcome(
             result=result, accepted=accepted, reports=reports, refusals=refusals, notes=notes, **self.facts, **more
         )
-
-
-def _store(evidence: Evidence, envelope: bytes, found: Found, destination: Repository) -> str:
-    from harness.evidence.signing import ENVELOPE_TYPE, PAYLOAD_TYPE, PREDICATE_TYPE
-
-    annotations = {
-        "in-toto.io/predicate-type": PREDICATE_TYPE,
-        "org.opencontainers.image.created": evidence.report.started_at,
-        "org.opencontainers.image.description": f"{evidence.scenario[:200]} on {evidence.report.subject.platform}",
-    }
-    return referrers.attach(destination, found.contents.root, PAYLOAD_TYPE, ENVELOPE_TYPE, envelope, annotations)

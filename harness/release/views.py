@@ -42,10 +42,11 @@ def _report_line(report: Judged) -> str:
 
 
 def _headline(outcome: Outcome) -> str:
+    written = "only its attestations for cosign were" if outcome.attestations else "nothing was"
     return {
         "refused": f"{outcome.to} was not moved, and nothing was written: {count(len(outcome.refusals), 'reason')}",
         "planned": f"{outcome.to} would {'go back' if outcome.rollback else 'move'}; add --apply to do it",
-        "unchanged": f"{outcome.to} already names this image; nothing was written",
+        "unchanged": f"{outcome.to} already names this image; {written} written",
     }.get(outcome.result, outcome.to)
 
 
@@ -62,6 +63,7 @@ def _rows(outcome: Outcome) -> Iterator[tuple[str, str]]:
     if outcome.transfer:
         yield "blobs", _blobs(outcome.transfer, outcome.result == "planned")
     beside = [count(len(outcome.statements), "signed report")] if outcome.statements else []
+    beside += [f"{count(outcome.attestations, 'attestation')} for cosign"] if outcome.attestations else []
     beside += [f"{count(outcome.carried, 'artifact')} from the source"] if outcome.carried else []
     if beside:
         yield "beside it", ", ".join(beside)

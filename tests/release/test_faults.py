@@ -61,7 +61,7 @@ def test_registry_that_is_restarted_is_waited_for(desk, source, target, producti
     assert (len(restarts), target.pull("stable")) == (1, new.digest)
 
 
-WRITES = ["layer", "manifest", "statement", "list of referrers", "record", "tag"]
+WRITES = ["layer", "manifest", "statement", "list of referrers", "bundle", "record", "tag"]
 
 
 @pytest.mark.parametrize(
@@ -77,6 +77,7 @@ def test_outage_that_starts_at_a_write(desk, source, target, production, sign_in
         f"manifests/{new.digest}",
         "in-toto",
         "manifests/sha256-",
+        "sigstore.bundle",
         "manifests/rollback",
         "manifests/stable",
     ]
@@ -94,7 +95,7 @@ def test_outage_that_starts_at_a_write(desk, source, target, production, sign_in
     now, before = (new, old) if (write, is_applied) == ("tag", True) else (old, older)
     assert (target.pull("stable"), roll_back(f"{target.name}:stable").digest) == (now.digest, before.digest)
     promote([report], f"{target.name}:stable", apply=True)
-    assert (target.pull("stable"), len(target.referrers(new.digest))) == (new.digest, 1)
+    assert (target.pull("stable"), len(target.referrers(new.digest))) == (new.digest, 2)
     assert roll_back(f"{target.name}:stable").digest == old.digest
 
 

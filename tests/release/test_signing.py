@@ -6,7 +6,10 @@ import json
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec, ed448, rsa
 from cryptography.hazmat.primitives.serialization import load_pem_public_key
+from hypothesis import given
+from hypothesis import strategies as st
 
+from harness.evidence import cosign_key
 from harness.evidence.keys import load_public_key, load_signer
 from harness.model.errors import InputError
 from harness.release.evidence import read_evidence
@@ -28,7 +31,7 @@ def test_statement_beside_the_image_verifies_by_the_dsse_specification_alone(des
         apply=True,
     )
     assert [each.signed_by for each in outcome.reports] == [str(desk.folder / "ci.pub")]
-    (artifact,) = target.referrers(image.digest)
+    artifact, _ = target.referrers(image.digest)
     assert (artifact["subject"], artifact["layers"][0]["mediaType"]) == (
         image.descriptor,
         "application/vnd.dsse.envelope.v1+json",
@@ -94,7 +97,7 @@ def test_unusable_keys_are_named_and_never_shown(desk):
     good = desk.key("ci")
     (cut := desk.folder / "cut.pem").write_text(good.read_text().replace("MC4", "", 1))
     (two := desk.folder / "two.pub").write_text(good.with_suffix(".pub").read_text() * 2)
-    for load, given, cause in [
+    for load, named, cause in [
         (load_signer, "absent.pem", "cannot be read"),
         (load_signer, "env://NOT_SET", "NOT_SET is empty or not set"),
         (load_signer, good.read_text(), "a key's text"),
@@ -107,5 +110,20 @@ def test_unusable_keys_are_named_and_never_shown(desk):
         (load_public_key, two, "several keys"),
     ]:
         with pytest.raises(InputError, match=cause) as caught:
-            load(given)
+            load(named)
         assert good.read_text().split("\n")[1] not in caught.value.message
+
+
+ANYTHING = st.recursive(
+    st.none() | st.integers() | st.text(max_size=8),
+    lambda inner: (
+        st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(["params", "salt", "nonce", "N"]), inner)
+    ),
+    max_leaves=6,
+)
+
+
+@given(st.dictionaries(st.sampled_from(["kdf", "cipher", "ciphertext"]), ANYTHING) | ANYTHING)
+def test_any_other_json_in_a_key_of_cosign_is_called_damaged(box):
+    with pytest.raises(ValueError):  # noqa: PT011
+        cosign_key.decrypt(b"-----BEGIN-----\n%b\n-----END-----" % base64.b64encode(json.dumps(box).encode()), b"")
