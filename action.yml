@@ -27,7 +27,7 @@ inputs:
   history:
     description: "nightly: the file of earlier runs. Keep it outside the workspace, which a checkout wipes. Default: in out."
   sign-key:
-    description: "qualify, nightly: the private key itself, from a secret"
+    description: "qualify, promote, nightly: the private key itself, from a secret"
   report:
     description: "promote: report files or globs, one on each line"
   to:

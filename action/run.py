@@ -19,7 +19,7 @@ TAKES = {
     "qualify": ("image", "scenario", "baseline", "gpu", "set", "sign-key", "out", "args"),
     "lint": ("scenario", "set", "workflow", "out", "args"),
     "preflight": ("root", "matrix", "args"),
-    "promote": ("report", "to", "policy", "apply", "args"),
+    "promote": ("report", "to", "policy", "sign-key", "apply", "args"),
     "nightly": ("plan", "history", "gpu", "set", "sign-key", "apply", "out", "args"),
     "doctor": ("gpu", "args"),
     "prewarm": ("image", "args"),

@@ -16,7 +16,9 @@ from harness.release.outcome import Refusal
 from harness.release.promotion import promote
 
 
-def promote_what_passed(loaded: LoadedPlan, tracker: Tracker, apply: bool, strict: bool) -> None:
+def promote_what_passed(
+    loaded: LoadedPlan, tracker: Tracker, apply: bool, strict: bool, sign_key: str | None = None
+) -> None:
     """Every tag moves before any prewarm begins: a slow cluster must not hold back another image."""
     wanted = {name: image.promote for name, image in loaded.images.items() if image.promote}
     for name, spec in wanted.items():
@@ -24,7 +26,7 @@ def promote_what_passed(loaded: LoadedPlan, tracker: Tracker, apply: bool, stric
         if objections := tuple(_objections(jobs, strict)):
             done = Promotion(image=name, to=spec.to, status="withheld", reasons=objections)
         else:
-            done = _promote(loaded, tracker, name, spec, jobs, apply)
+            done = _promote(loaded, tracker, name, spec, jobs, apply, sign_key)
         tracker.promotions.append(done.model_copy(update={"reasons": tuple(map(tracker.secrets.mask, done.reasons))}))
         tracker.save()
         tracker.terminal.promotion(tracker.promotions[-1])
@@ -50,7 +52,9 @@ def _objections(jobs: list[Job], strict: bool) -> Iterator[str]:
             yield from (f"{job.name}: {flag.summary}" for flag in job.flags)
 
 
-def _promote(loaded: LoadedPlan, tracker: Tracker, name: str, spec: Promote, jobs: list[Job], apply: bool) -> Promotion:
+def _promote(
+    loaded: LoadedPlan, tracker: Tracker, name: str, spec: Promote, jobs: list[Job], apply: bool, sign_key: str | None
+) -> Promotion:
     reports = [tracker.folder.path / str(job.folder) / "report.json" for job in jobs]
     try:
         outcome = promote(
@@ -58,6 +62,7 @@ def _promote(loaded: LoadedPlan, tracker: Tracker, name: str, spec: Promote, job
             spec.to,
             loaded.policies[name],
             apply=apply,
+            sign_key=sign_key,
             settings=Settings(plain_http=loaded.plan.plain_http),
             progress=lambda doing: tracker.terminal.still([f"promoting {name} ({doing})"], 0),
         )

@@ -53,7 +53,7 @@ def nightly(options: NightOptions, secrets: Secrets) -> int:
         interrupt = None
         try:
             scheduler.run()
-            promotion.promote_what_passed(loaded, tracker, options.apply, options.strict)
+            promotion.promote_what_passed(loaded, tracker, options.apply, options.strict, options.sign_key)
             tracker.state = "finished"
         except Interrupted as caught:
             interrupt = caught

@@ -139,7 +139,8 @@ def test_signed_report_of_one_step_promotes_in_the_next(job, images, registry):
         "to": f"{registry.address}/app:prod",
     }
     assert "would move" in job.uses(**promote, apply="false").expect(0).log
-    assert "\npromoted " in job.uses(**promote, apply="true").expect(0).log
+    log = job.uses(**promote, apply="true", sign_key=secret).expect(0).log
+    assert ("\npromoted " in log, "1 attestation for cosign" in log) == (True, True)
 
 
 def test_a_night_keeps_its_history_outside_the_workspace(job):
