@@ -17,6 +17,7 @@ from tenacity import RetryCallState, Retrying, retry_if_exception, stop_before_d
 
 from harness import __version__
 from harness.cluster import credentials
+from harness.model import tls
 from harness.model.errors import HarnessError
 from harness.model.transient import TRANSIENT_STATUSES
 from harness.model.units import shortened
@@ -68,6 +69,7 @@ class Cluster:
             fix = "use an HTTP proxy, or forward the API server's port and set `tls-server-name`"
             message = f"the proxy of the context '{context}' is not an http:// or https:// one; SOCKS is not supported"
             raise HarnessError(message, fix) from None
+        tls.use_in(self._pool)
 
     def path(self, plural: str, name: str | None = None, api: str = "/api/v1") -> str:
         """Of a kind, or of one object, in this connection's namespace."""

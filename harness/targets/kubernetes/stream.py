@@ -3,15 +3,17 @@
 # mypy: allow-untyped-calls
 
 import re
+import ssl
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
 import websocket
-from kubernetes.stream.ws_client import create_websocket
+from kubernetes.stream.ws_client import websocket_proxycare
 
 from harness.cluster.connection import Cluster, reason_in
+from harness.model import tls
 from harness.targets.channel import ChannelLost
 
 _STDIN, _STDOUT, _STDERR, _STATUS = range(4)
@@ -96,10 +98,18 @@ class Stream:
 
 def open_websocket(cluster: Cluster, path: str, query: Mapping[str, object]) -> websocket.WebSocket:
     url = "ws" + cluster.url(path, query).removeprefix("http")
-    websocket.setdefaulttimeout(_CONNECT_SECONDS)  # the client has no other way to set it
+    given, headers = cluster.credentials.configuration, cluster.headers()
+    options = {"header": {**headers, "Sec-WebSocket-Protocol": "v4.channel.k8s.io"}}
     cluster.requests += 1
-    try:
-        opened: websocket.WebSocket = create_websocket(cluster.credentials.configuration, url, cluster.headers())
+    try:  # the official client's own function takes no TLS context
+        context = tls.context(ssl.CERT_REQUIRED if given.verify_ssl else ssl.CERT_NONE, bool(given.ssl_ca_cert))
+        if given.ssl_ca_cert:
+            context.load_verify_locations(given.ssl_ca_cert)
+        if given.cert_file:
+            context.load_cert_chain(given.cert_file, given.key_file)
+        secure = {"context": context, "server_hostname": given.tls_server_name}
+        options = websocket_proxycare(options, given, url, headers) if given.proxy else options
+        opened: websocket.WebSocket = websocket.create_connection(url, _CONNECT_SECONDS, sslopt=secure, **options)
     except websocket.WebSocketBadStatusException as error:
         raise cluster.refusal("GET", path, error.status_code, reason_in(error.resp_body or b"")) from None
     except FAULTS as error:
