@@ -15,6 +15,7 @@ import urllib3.exceptions
 from docker.context.config import get_current_context_name
 from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential, wait_random
 
+from harness.model import tls
 from harness.model.errors import HarnessError, OutOfDisk, OutOfMemory, says_disk_is_full
 from harness.model.transient import TRANSIENT_STATUSES, is_transient_message
 
@@ -74,6 +75,16 @@ def explained(doing: str) -> Iterator[None]:
         raise HarnessError(f"the engine could not {doing}: {cause}", "check it with: docker info") from error
 
 
+class _Client(docker.APIClient):
+    def mount(self, prefix: Any, adapter: Any) -> None:
+        """It connects as it is made, so afterwards would be too late."""
+        super().mount(prefix, tls.Adapter() if prefix == "https://" else adapter)
+
+    def merge_environment_settings(self, url: Any, proxies: Any, stream: Any, verify: Any, cert: Any) -> Any:
+        """Or REQUESTS_CA_BUNDLE would replace the engine's own authority."""
+        return super().merge_environment_settings(url, proxies, stream, self.verify, cert)
+
+
 class Engine:
     def __init__(self, otherwise: str = "use --target local", info: dict[str, Any] | None = None) -> None:
         """`otherwise` is what the user can do with no engine, and `info` what it has already said of itself."""
@@ -83,7 +94,7 @@ class Engine:
         self.address: str = settings.get("base_url") or "the default socket"
 
         def connect() -> docker.APIClient:
-            return docker.APIClient(version="auto", timeout=_CONNECT_SECONDS, use_ssh_client=True, **settings)
+            return _Client(version="auto", timeout=_CONNECT_SECONDS, use_ssh_client=True, **settings)
 
         try:
             self.api = retrying(connect)

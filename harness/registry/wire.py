@@ -11,9 +11,9 @@ from urllib.parse import urljoin, urlsplit
 
 import requests
 import urllib3.exceptions
-from requests.adapters import HTTPAdapter
 
 from harness import __version__
+from harness.model import tls
 from harness.model.waits import waiting_for
 from harness.registry.credentials import docker_folder
 from harness.registry.errors import RegistryError, Transient
@@ -33,7 +33,7 @@ class _Session(requests.Session):
         return
 
 
-class _TrustingCertsFolder(HTTPAdapter):
+class _TrustingCertsFolder(tls.Adapter):
     """As for Docker, every authority in a host's certs.d counts, beside the machine's own."""
 
     def build_connection_pool_key_attributes(self, request: Any, verify: Any, cert: Any = None) -> Any:
