@@ -135,13 +135,13 @@ def _examine(cluster: Cluster, pod: Object, autoscaled: bool) -> tuple[str, ...]
         spec = rehearse(cluster, pod)["spec"]
     except NotAdmitted as refusal:
         if not refusal.lasting and not autoscaled:  # nobody should queue for room that no node could use
-            _require_a_node(cluster, pod["spec"], only_by_size=True)
+            require_a_node(cluster, pod["spec"], only_by_size=True)
         raise
-    return () if autoscaled else _require_a_node(cluster, spec)
+    return () if autoscaled else require_a_node(cluster, spec)
 
 
-def _require_a_node(cluster: Cluster, spec: Object, only_by_size: bool = False) -> tuple[str, ...]:
-    """`only_by_size` is for a pod that has yet to get the tolerations which the cluster adds."""
+def require_a_node(cluster: Cluster, spec: Object, only_by_size: bool = False) -> tuple[str, ...]:
+    """Returns what could not be checked. `only_by_size` is for a pod that has yet to get the cluster's tolerations."""
     labels, wanted, tally = selector(spec.get("nodeSelector") or {}), fitness.demand(spec), fitness.Tally()
     tolerations = [{"operator": "Exists"}] if only_by_size else spec.get("tolerations") or []
     try:

@@ -15,7 +15,11 @@ _FACTORS = {
 }
 _PRESSURES = {"DiskPressure": "disk", "MemoryPressure": "memory", "PIDPressure": "process"}
 # Taints that a cluster puts on a node by itself, and lifts again.
-_TRANSIENT_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "node.cilium.io/", "karpenter.sh/")
+_TRANSIENT_TAINTS = re.compile(
+    r"(node\.(cloudprovider\.)?kubernetes\.io|node\.cilium\.io|node\.cluster\.x-k8s\.io|readiness\.k8s\.io"
+    r"|karpenter\.sh|(startup|ignore|status)-taint\.cluster-autoscaler\.kubernetes\.io)/.*"
+    r"|.*[/-]not-ready|ToBeDeletedByClusterAutoscaler"
+)
 
 
 @dataclass(frozen=True)
@@ -82,9 +86,13 @@ def _taints(node: Object, tolerations: Sequence[Object]) -> Iterator[Obstacle]:
         yield Obstacle("is cordoned", "kubectl uncordon it, or select other nodes", False)
     for taint in untolerated(node, tolerations):
         text = taint["key"] + (f"={taint['value']}" if taint.get("value") else "") + f":{taint['effect']}"
-        is_transient = taint["key"].startswith(_TRANSIENT_TAINTS)
+        is_transient = is_transient_taint(taint["key"])
         fix = "see why with: kubectl describe node" if is_transient else f"tolerate it: `tolerations: [{text}]`"
         yield Obstacle(f"has the taint {text}", fix, not is_transient)
+
+
+def is_transient_taint(key: str) -> bool:
+    return bool(_TRANSIENT_TAINTS.fullmatch(key))
 
 
 def untolerated(node: Object, tolerations: Sequence[Object]) -> list[Object]:

@@ -3,6 +3,7 @@
 import re
 
 from harness.cluster.connection import Object
+from harness.cluster.fitness import is_transient_taint
 from harness.model.errors import HarnessError, ImageFault, OutOfMemory
 from harness.model.transient import is_transient_message
 from harness.model.units import format_duration, shortened
@@ -14,7 +15,9 @@ _NO_CONTAINER = ("CreateContainerConfigError", "CreateContainerError", "RunConta
 LOST = ("Unknown", "ContainerStatusUnknown")  # with an exit code of the runtime's own making
 _NO_SUCH_ACCOUNT = re.compile(r"no (users|groups) found|unable to find (user|group)|(user|group) \S+ not found")
 _NOT_A_PROGRAM = re.compile(r'exec: "[^"]*": |executable file .*not found|exec format error')
-_BUSY = re.compile(r"Insufficient |Too many pods|node\.kubernetes\.io/|were unschedulable")
+_BUSY = re.compile(r"Insufficient |Too many pods|were unschedulable")
+_NAMED_TAINT = re.compile(r"taint \{([^:}]+)")
+UNNAMED_TAINT = "untolerated taint(s)"  # newer schedulers do not say which
 
 
 class Disrupted(HarnessError):
@@ -53,7 +56,9 @@ def unplaced(pod: Object) -> str | None:
 
 def may_be_placed_later(pod: Object) -> bool:
     found = _condition(pod, "PodScheduled", "False")
-    return found.get("reason") != "Unschedulable" or bool(_BUSY.search(found.get("message", "")))
+    said = found.get("message", "")
+    is_busy = _BUSY.search(said) or any(map(is_transient_taint, _NAMED_TAINT.findall(said)))
+    return found.get("reason") != "Unschedulable" or bool(is_busy)
 
 
 def disruption(pod: Object) -> Disrupted | None:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Protocol
 
+from harness.cluster import admission
 from harness.cluster.connection import Cluster, ClusterError, Object
 from harness.model.kubernetes import PodSettings
 from harness.model.units import format_duration
@@ -58,21 +59,35 @@ class Startup:
             self._pod_states.await_change(pod)
 
     def _wait_for_a_node(self, name: str) -> None:
-        started, told = time.monotonic(), None
+        started, heard, why = time.monotonic(), None, None
         while not (pod := self._undisrupted(name))["spec"].get("nodeName"):
             said, waited = reasons.unplaced(pod), time.monotonic() - started
-            if said and not self._settings.autoscaled and not reasons.may_be_placed_later(pod):
-                raise Disrupted(f"no node can take the pod: {said}", "change `node_selector` or `tolerations`")
-            if waited > self._settings.queue_timeout and (said or waited > _SCHEDULER_SECONDS):
-                limit, said = format_duration(self._settings.queue_timeout), said or "no scheduler has looked at it"
-                raise Disrupted(f"no node took the pod in {limit}: {said}", "try later, or raise `queue_timeout`")
-            if said and not told:
-                self._observer.note(f"queued: {said}")
-            if said and said != told:
-                self._observer.progress(f"queued: {(told := said)}")
+            if said and said != heard:
+                why = self._why_queued(pod, said)
+                if not heard:
+                    self._observer.note(f"queued: {why}")
+                self._observer.progress(f"queued: {why}")
+                heard = said
+            if waited > self._settings.queue_timeout and (why or waited > _SCHEDULER_SECONDS):
+                limit, why = format_duration(self._settings.queue_timeout), why or "no scheduler has looked at it"
+                raise Disrupted(f"no node took the pod in {limit}: {why}", "try later, or raise `queue_timeout`")
             self._pod_states.await_change(pod)
-        if told:
+        if heard:
             self._observer.note(f"placed after {format_duration(time.monotonic() - started)} in the queue")
+
+    def _why_queued(self, pod: Object, said: str) -> str:
+        """Raises where waiting will not help."""
+        if self._settings.autoscaled or reasons.may_be_placed_later(pod):
+            return said
+        if reasons.UNNAMED_TAINT not in said:
+            raise Disrupted(f"no node can take the pod: {said}", "change `node_selector` or `tolerations`")
+        try:  # only the nodes can say whether it is the taint of one that is still starting
+            unchecked = admission.require_a_node(self._cluster, pod["spec"])
+        except admission.NotAdmitted as refusal:
+            if refusal.lasting:
+                raise Disrupted(refusal.message, refusal.fix) from None
+            return refusal.message
+        return f"{said} (this account may not list nodes, to see whether the taint will last)" if unchecked else said
 
     def _last_event(self, pod: Object) -> str:
         """Some failures are told only as events, while the status says ContainerCreating for ever."""
