@@ -51,6 +51,11 @@ class ClusterError(HarnessError):
             return "Operation cannot be fulfilled on resourcequotas" in self.said
         return self.status in TRANSIENT_STATUSES or (not self.status and "certificate" not in self.said)
 
+    @property
+    def is_by_policy(self) -> bool:
+        """Of a refusal to create something. Webhooks answer 400, built-in plugins 403 and admission policies 422."""
+        return self.status in (400, 403, 422)
+
 
 class Cluster:
     """Safe to share between threads."""

@@ -22,6 +22,7 @@ class Offer:
     is_known: bool = True  # False where nodes may not be listed
     architectures: list[str] = field(default_factory=list)  # those of GPU nodes first
     gpu_hosts: dict[str, list[str]] = field(default_factory=dict)  # by accelerator, some nodes that have it
+    may_name_hosts: bool = True  # Karpenter before 1.5 adds no node for a pod that so much as prefers a host by name
 
 
 def gpu_resources(settings: PodSettings) -> dict[str, str]:
@@ -32,7 +33,7 @@ def gpu_resources(settings: PodSettings) -> dict[str, str]:
 
 
 def survey(cluster: Cluster, settings: PodSettings) -> Offer:
-    offer, selected = Offer(), settings.node_selector.get(ARCHITECTURE)
+    offer, selected = Offer(may_name_hosts=not settings.autoscaled), settings.node_selector.get(ARCHITECTURE)
     plain: Counter[str] = Counter()
     with_gpus: Counter[str] = Counter()
     try:
@@ -40,6 +41,7 @@ def survey(cluster: Cluster, settings: PodSettings) -> Offer:
             labels, status = node["metadata"].get("labels", {}), node.get("status", {})
             architecture = labels.get(ARCHITECTURE) or status.get("nodeInfo", {}).get("architecture")
             plain[architecture] += 1
+            offer.may_name_hosts &= not any(label.startswith("karpenter.sh/") for label in labels)
             for accelerator, resource in gpu_resources(settings).items():
                 # Capacity, so that a node whose GPUs are all unhealthy is an error and not a CPU-only run.
                 if fitness.quantity(status.get("capacity", {}).get(resource, 0)):

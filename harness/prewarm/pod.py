@@ -8,9 +8,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from harness.cluster import admission, objects
+from harness.cluster import admission, fitness, objects
 from harness.cluster.connection import Cluster, ClusterError, Object
-from harness.model.kubernetes import GPU_RESOURCES, PodSettings
+from harness.model.kubernetes import PodSettings
 from harness.model.transient import is_transient_message
 from harness.model.units import shortened
 from harness.targets.kubernetes.image import reported
@@ -51,6 +51,7 @@ class Template:
     run_id: str
     settings: PodSettings
     resources: Object
+    mentions_gpus: bool = True  # with a named node it needs no GPU toleration or selector, unless a policy wants one
 
     def pod(self, name: str, node: str | None = None) -> Object:
         """Named for its node, it passes the scheduler by: it needs no room, and a cordoned node will be back."""
@@ -78,29 +79,39 @@ class Template:
         metadata["labels"].setdefault("sidecar.istio.io/inject", "false")
         metadata["annotations"].setdefault("linkerd.io/inject", "disabled")
         spec = {**objects.pod_spec(self.settings, seconds), "nodeName": node, "containers": [container]}
+        spec = spec if self.mentions_gpus else objects.off_gpu_nodes(spec, self.settings)
         return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
 
 
 def templates(image: str, run_id: str, settings: PodSettings) -> Iterator[Template]:
     """The smallest first. A limit range may insist on its own defaults, or on the user's `resources`."""
     # Said outright, since a limit range can give every container a GPU by default.
-    no_gpu = dict.fromkeys(filter(None, [*GPU_RESOURCES.values(), settings.gpu_resource]), "0")
-    for asked in (_LEAST, {}, *filter(None, [settings.resources.manifest()])):
+    no_gpu = dict.fromkeys(objects.gpu_resource_names(settings), "0")
+    sizes = (_LEAST, {}, *filter(None, [settings.resources.manifest()]))
+    for asked in sizes:
         yield Template(image, run_id, settings, {**asked, "limits": {**asked.get("limits", {}), **no_gpu}})
+    # GKE adds a GPU's toleration for a limit of 0 too, and Autopilot refuses it.
+    yield from (Template(image, run_id, settings, asked, mentions_gpus=False) for asked in sizes)
 
 
 def rehearsed(cluster: Cluster, image: str, run_id: str, settings: PodSettings) -> tuple[Template, Object]:
-    """The first template that the namespace takes, and its spec with what the cluster adds."""
-    refusal: Exception | None = None
+    """The first template that the namespace takes, and the nodes' selector and tolerations with what it adds."""
+    refusals: dict[bool, Exception] = {}
+    meant = objects.pod_spec(settings, settings.start_timeout)
     for template in templates(image, run_id, settings):
         try:
-            return template, admission.rehearse(cluster, template.pod(f"harness-prewarm-{run_id}"))["spec"]
+            spec = admission.rehearse(cluster, template.pod(f"harness-prewarm-{run_id}"))["spec"]
         except ClusterError as error:
-            if error.status != 403:
+            if not error.is_by_policy:
                 raise
-            refusal = refusal or error
-    assert refusal
-    raise refusal
+            refusals.setdefault(template.mentions_gpus, error)
+            continue
+        if template.mentions_gpus or not fitness.demand(spec).keys() & set(objects.gpu_resource_names(settings)):
+            return template, {
+                "nodeSelector": {**settings.node_selector, **spec.get("nodeSelector", {})},
+                "tolerations": [*meant["tolerations"], *spec.get("tolerations", ())],
+            }
+    raise refusals.get(False) or refusals[True]
 
 
 def judge(pod: Object) -> Pulled | Stuck | None:

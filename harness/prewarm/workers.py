@@ -84,7 +84,7 @@ class Workers:
                         raise
                 self._wait_for_room()  # without a turn, which another cluster can use
             except ClusterError as error:
-                if error.status in (400, 403, 422):  # a policy may refuse one node and allow the next
+                if error.is_by_policy:  # a policy may refuse one node and allow the next
                     return Node(name=node, status="failed", reason=error.said, fix=error.fix)
                 self._lose(error)
             except Stopped:

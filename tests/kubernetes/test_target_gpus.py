@@ -8,6 +8,7 @@ import pytest
 from tests.kubernetes.runs import AFTER, HOLD, HUNGRY, Together, has_gpus, notes, qualify, run_in, start
 from tests.support.cli import Harness, eventually
 from tests.support.cluster import GPU
+from tests.support.cluster_policies import like_autopilot
 from tests.support.drivers import standin_driver
 from tests.support.hardware import nvidia_job
 from tests.support.images import PROJECT
@@ -105,6 +106,18 @@ def test_report_names_the_node_the_gpu_and_the_driver(queue, cluster):
     assert runner["gpus"][0]["architecture"] == "sm_90"
 
 
+def on_autopilot(harness, cluster, image):
+    label = "cloud.google.com/gke-accelerator"
+    checks = f"- {KERNEL}}}\n{AFTER}"
+    cluster.api("PATCH", f"/api/v1/nodes/{cluster.node}", {"metadata": {"labels": {label: "nvidia-l4"}}})
+    try:
+        with like_autopilot(cluster) as namespace:
+            options = ("--gpu", "require", "--node-selector", f"{label}=nvidia-l4")
+            return qualify(harness, namespace, image, checks, *options, top=TOP), namespace.pods()
+    finally:
+        cluster.api("PATCH", f"/api/v1/nodes/{cluster.node}", {"metadata": {"labels": {label: None}}})
+
+
 @pytest.fixture(scope="module")
 def modes(gpu_harness, module_namespace, two_gpus, tmp_path_factory):
     def run(checks, *args, harness=gpu_harness, **options):
@@ -119,6 +132,7 @@ def modes(gpu_harness, module_namespace, two_gpus, tmp_path_factory):
     bare = Harness(tmp_path_factory.mktemp("bare"))
     return Together(
         {
+            "autopilot": partial(on_autopilot, gpu_harness, module_namespace.cluster, two_gpus),
             "off": partial(run, checks, "--gpu", "off", top=TOP),
             "other-vendor": partial(run, checks, "--gpu", "require", "--accelerator", "rocm", top=TOP),
             "too-many": partial(run, f"- {KERNEL}, count: 8}}", top=TOP),
@@ -127,6 +141,14 @@ def modes(gpu_harness, module_namespace, two_gpus, tmp_path_factory):
             "no-device": partial(run, checks, harness=bare, env={"HARNESS_HOST_ROOT": ""}),
         }
     )
+
+
+def test_run_does_without_what_autopilot_refuses(modes):
+    run, left = modes["autopilot"]
+    assert (run.expect(0).report["scope"], run.statuses, left) == ("gpu", {"device": "passed", "after": "passed"}, [])
+    for refused in ("a preference for nodes by name", "pods without a GPU on GPU nodes", "GPUs in init containers"):
+        assert notes(run).count(f"the cluster refuses {refused}") == 1
+    assert "gke-accelerator" in run["after"]["rerun"]
 
 
 def test_gpu_off_claims_none(modes):

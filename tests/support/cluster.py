@@ -8,6 +8,7 @@ python -m tests.support.cluster down FOLDER
 import base64
 import json
 import os
+import re
 import secrets
 import select
 import signal
@@ -89,7 +90,7 @@ class Cluster:
         """Creates the object, or brings the one of that name up to date."""
         version, metadata = document["apiVersion"], document["metadata"]
         inside = f"/namespaces/{metadata['namespace']}" if "namespace" in metadata else ""
-        plural = document["kind"].lower() + ("es" if document["kind"].endswith("s") else "s")
+        plural = re.sub("ys$", "ies", document["kind"].lower() + ("es" if document["kind"].endswith("s") else "s"))
         path = f"/{'apis' if '/' in version else 'api'}/{version}{inside}/{plural}"
         if (answer := self.request("POST", path, document, fieldValidation="Strict")).status_code == 409:
             return self.api("PATCH", f"{path}/{metadata['name']}", document)

@@ -22,6 +22,7 @@ _CONTROLLERS = (
     "garbage-collector-controller",
     "job-controller",
     "namespace-controller",
+    "resourceclaim-controller",
     "resourcequota-controller",
     "root-ca-certificate-publisher-controller",
     "serviceaccount-controller",
@@ -127,6 +128,8 @@ def commands(folder, programs, token, ports):
             f"--service-account-signing-key-file={key}",
             "--kubelet-preferred-address-types=Hostname",
             "--disable-admission-plugins=TaintNodesByCondition",  # no controller here would lift the taint
+            "--enable-admission-plugins=ExtendedResourceToleration",  # as on GKE and EKS
+            "--runtime-config=resource.k8s.io/v1beta1=true",  # as Kubernetes 1.32 serves it
             "--enable-priority-and-fairness=false",
             "--endpoint-reconciler-type=none",
         ],

@@ -13,7 +13,7 @@ from harness.model.errors import HarnessError, ImageFault
 from harness.model.kubernetes import PodSettings
 from harness.model.report import Contents, Gpu, Subject
 from harness.targets.answers import Vendor
-from harness.targets.kubernetes import accounts, differences, sessions, sizes
+from harness.targets.kubernetes import accounts, differences, policies, sessions, sizes
 from harness.targets.kubernetes.gpus import gpus_given
 from harness.targets.kubernetes.image import PodImage
 from harness.targets.kubernetes.launcher import Launcher
@@ -75,7 +75,8 @@ class KubernetesBackend(Backend):
         self._shortfall = f"a pod cannot have {', '.join(found.unmet)}" if found.unmet else None
         self._pods = Pods(cluster, settings, run_id, record)
         self._launcher = Launcher(self._pods, image)
-        hosts = tuple(host for some in offer.gpu_hosts.values() for host in some) if wish.count else ()
+        hosts = tuple(host for some in offer.gpu_hosts.values() for host in some)
+        hosts = hosts if wish.count and offer.may_name_hosts else ()
         user = accounts.numbers(container, settings)
         self._plain = PodTemplate(image, found.container, settings, user or (None, None), preferred_hosts=hosts)
         self._user_is_known = user is not None
@@ -103,6 +104,7 @@ class KubernetesBackend(Backend):
             raise HarnessError("the container died as it started", None, str(error)) from None
 
     def _inspect(self) -> Session:
+        self._plain = policies.for_plain_pods(self._pods, self._plain, self._record.note)
         if (probes := self._first()) and not self._user_is_known:
             # Kubernetes takes a user only by number, and the numbers are in the image.
             self._plain = replace(self._plain, user=accounts.looked_up(self._plain.container, probes[1] or probes[0]))
@@ -235,7 +237,7 @@ class KubernetesBackend(Backend):
                 subject="python3",
             ) from None
         except ClusterError as error:
-            if error.status not in (400, 403, 422):
+            if not error.is_by_policy:
                 raise
             self._record.note(error.message)
             return None
@@ -303,7 +305,9 @@ class KubernetesBackend(Backend):
         self._record.given((), None)
         # Any node may give the GPUs: to wait for this one would be to queue beside idle ones. It has the image, though.
         host = nodes.labels_of(self._cluster, inspected_on or "").get(nodes.HOSTNAME, inspected_on or "")
-        asked = replace(self._plain, gpus=(resource, len(passthrough.gpus)), node=None, preferred_hosts=(host[:63],))
+        hosts = (host[:63],) if self._offer.may_name_hosts and not self._plain.keeps_off_gpu_nodes else ()
+        asked = replace(self._plain, gpus=(resource, len(passthrough.gpus)), node=None, preferred_hosts=hosts)
+        asked = policies.for_gpu_pods(self._pods, asked, self._record.note)
         self._turns, self.gpus_are_exclusive = Turns(self._launcher, asked), True
         try:
             self._probes.append(probe := self._turns.peek())
@@ -311,7 +315,7 @@ class KubernetesBackend(Backend):
             raise HarnessError("the container died as it started with GPUs", None, str(error)) from None
         self._plain = replace(self._plain, node=(node := self._turns.template.node or ""))
         self._record.placed(node)
-        if node != inspected_on:
+        if node != inspected_on and not self._plain.keeps_off_gpu_nodes:
             self._record.note(f"the image's files were read on {inspected_on}; all that runs, runs on {node}")
         labels = nodes.labels_of(self._cluster, node)
         self._record.given(*gpus_given(probe, passthrough.accelerator, len(passthrough.gpus), node, labels))

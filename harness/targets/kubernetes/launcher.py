@@ -76,7 +76,7 @@ class Launcher:
         try:
             pod = self.pods.create(started.spec(keeper_command(self.python), with_root=True))
         except ClusterError as error:
-            if error.status not in (400, 403, 422):
+            if not error.is_by_policy:
                 raise
             self.why_no_root = f"the cluster refused one: {error.said.partition('is forbidden: ')[2] or error.said}"
             return self._with_root(template)

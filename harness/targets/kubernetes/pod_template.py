@@ -46,6 +46,8 @@ class PodTemplate:
     preferred_hosts: tuple[str, ...] = ()
     is_small: bool = False  # it requests next to nothing, so that a run never waits for room that it holds itself
     pull_policy: str = "IfNotPresent"
+    keeps_off_gpu_nodes: bool = False  # unless it has GPUs; it is then tied to no node either
+    takes_turns: bool = True  # its GPUs may be given to init containers
 
     @property
     def env(self) -> dict[str, str]:
@@ -96,7 +98,9 @@ class PodTemplate:
         spec = {**objects.pod_spec(self.settings, self.settings.deadline), **containers}
         if architecture := self.image.architecture:
             spec["nodeSelector"] = {ARCHITECTURE: architecture, **spec.get("nodeSelector", {})}
-        if self.node:
+        if self.keeps_off_gpu_nodes:
+            spec = objects.off_gpu_nodes(spec, self.settings, self.gpus[0] if self.gpus else None)
+        if self.node and (self.gpus or not self.keeps_off_gpu_nodes):
             spec["affinity"] = objects.on_node(self.node)
         elif self.preferred_hosts:
             hosts = {"matchExpressions": [{"key": HOSTNAME, "operator": "In", "values": list(self.preferred_hosts)}]}

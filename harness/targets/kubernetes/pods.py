@@ -57,6 +57,18 @@ class Pods:
             self._observer.note(note)
         return name
 
+    def refusal(self, spec: Object) -> str | None:
+        """Why the cluster's policy would not take the pod. Quota is judged after policy, and left to `create`."""
+        try:
+            admission.rehearse(self.cluster, self._pod(f"harness-{self._run_id}", spec))
+        except admission.NotAdmitted:
+            return None
+        except ClusterError as error:
+            if not error.is_by_policy:
+                raise
+            return error.message
+        return None
+
     def _pod(self, name: str, spec: Object) -> Object:
         seconds = self._settings.queue_timeout + self._settings.deadline + _SLACK_SECONDS
         metadata = objects.metadata(name, self._run_id, seconds, self._settings)

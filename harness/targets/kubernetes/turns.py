@@ -58,7 +58,7 @@ class Turns:
             except HarnessError:  # a pod ends early once a container has waited too long, or met its memory limit
                 self._drop()
         pods.settle()
-        self._left = [f"turn-{number}" for number in range(1, _TURNS + 1)]
+        self._left = [f"turn-{number}" for number in range(1, (_TURNS if self.template.takes_turns else 1) + 1)]
         self._pod = self._launcher.create_in_turns(self.template, self._left)
         probe = self._launcher.enter(self._pod, self._left.pop(0), self.template)
         self.template = replace(self.template, node=self._launcher.last_node)
