@@ -151,6 +151,7 @@ class PodSettings(_Manifest):
     resources: Resources = Resources.model_construct()
     gpus: Annotated[int, Field(ge=1, le=999)] | None = None  # by default, the most that a check asks for
     gpu_resource: Key | None = None  # a MIG or shared resource, in place of the vendor's plain one
+    device_class: Name | None = None  # claims the GPUs by dynamic resource allocation, even beside a device plugin
     autoscaled: bool = False  # nodes are added on demand, so none need fit yet
     queue_timeout: Duration = 900  # for a busy node or quota to have room
     start_timeout: Duration = 1800  # for a placed pod to pull its image and start
