@@ -34,6 +34,9 @@ rules:
   - apiGroups: [""]
     resources: [events, resourcequotas] # why a pod waits, and whether one more fits
     verbs: [list]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims] # GPUs under dynamic resource allocation; a claim is removed with its pod
+    verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -54,6 +57,9 @@ rules:
   - apiGroups: [""]
     resources: [nodes] # their GPUs, drivers and conditions
     verbs: [get, list]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceslices] # their GPUs under dynamic resource allocation
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -9,9 +9,11 @@ import re
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
 from harness.cluster import fitness
+from harness.cluster.claims import UNSEEN, Claim
 from harness.cluster.connection import NODES, Cluster, ClusterError, Object
 from harness.cluster.objects import selector
 from harness.model.errors import HarnessError
@@ -23,6 +25,7 @@ T = TypeVar("T")
 # As `kubectl auth can-i` takes them.
 TO_RUN_PODS = ("create pods", "list pods", "watch pods", "delete pods")
 TO_QUALIFY = (*TO_RUN_PODS, "get pods", "get pods/exec")
+TO_CLAIM = "create resourceclaims.resource.k8s.io"
 
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 _OVER_QUOTA = re.compile(r"exceeded quota: (\S+), requested: (\S+), used: (\S+), limited: (\S+)")
@@ -48,19 +51,20 @@ class Admission:
     notes: tuple[str, ...]  # what could not be checked
 
 
+def may(cluster: Cluster, need: str) -> bool:
+    verb, _, kind = need.partition(" ")
+    named, _, subresource = kind.partition("/")
+    resource, _, group = named.partition(".")
+    namespace = "" if resource == "nodes" else cluster.namespace
+    asked = {"verb": verb, "group": group, "resource": resource, "subresource": subresource, "namespace": namespace}
+    answer = cluster.request("POST", _REVIEWS, body={"spec": {"resourceAttributes": asked}})
+    return bool(answer.get("status", {}).get("allowed"))
+
+
 def require_permissions(cluster: Cluster, needs: Iterable[str] = TO_QUALIFY) -> None:
     """Names all that are missing at once. A pod that could be made and not deleted would be worse than none."""
-
-    def is_denied(need: str) -> bool:
-        verb, _, kind = need.partition(" ")
-        resource, _, subresource = kind.partition("/")
-        namespace = "" if resource == "nodes" else cluster.namespace
-        asked = {"verb": verb, "resource": resource, "subresource": subresource, "namespace": namespace}
-        answer = cluster.request("POST", _REVIEWS, body={"spec": {"resourceAttributes": asked}})
-        return not answer.get("status", {}).get("allowed")
-
     needs = list(needs)
-    missing = [need for need, denied in zip(needs, each(is_denied, needs, 8), strict=True) if denied]
+    missing = [need for need, allowed in zip(needs, each(partial(may, cluster), needs, 8), strict=True) if not allowed]
     if missing:
         who = f"in the namespace '{cluster.namespace}', the cluster '{cluster.context}' does not let this account"
         fix = "name the right namespace, or have the role of deploy/rbac.yaml bound to the account"
@@ -73,6 +77,7 @@ def admit(
     seconds: float,
     waiting: Callable[[str], object] = len,
     autoscaled: bool = False,
+    claim: Claim | None = None,
 ) -> Admission:
     """Waits up to `seconds` for what may pass, and refuses at once what will not. `waiting` hears each new reason.
 
@@ -80,7 +85,7 @@ def admit(
     such as Pod Security's, is raised as the ClusterError that creating the pod would raise.
     """
     started = time.monotonic()
-    notes = patiently(lambda: _examine(cluster, pod, autoscaled), seconds, waiting)
+    notes = patiently(lambda: _examine(cluster, pod, autoscaled, claim), seconds, waiting)
     return Admission(time.monotonic() - started, notes)
 
 
@@ -122,32 +127,38 @@ def quota_refusal(cluster: Cluster, error: ClusterError) -> NotAdmitted | None:
     return None
 
 
-def rehearse(cluster: Cluster, pod: Object) -> Object:
-    """The pod as the cluster would store it, with its defaults. Nothing is stored."""
+def rehearse(cluster: Cluster, body: Object, path: str | None = None) -> Object:
+    """The pod, or what `path` takes, as the cluster would store it, with its defaults. Nothing is stored."""
     try:
-        return cluster.request("POST", cluster.path("pods"), {"dryRun": "All"}, pod)
+        return cluster.request("POST", path or cluster.path("pods"), {"dryRun": "All"}, body)
     except ClusterError as error:
         raise quota_refusal(cluster, error) or error from None
 
 
-def _examine(cluster: Cluster, pod: Object, autoscaled: bool) -> tuple[str, ...]:
+def _examine(cluster: Cluster, pod: Object, autoscaled: bool, claim: Claim | None) -> tuple[str, ...]:
     try:
         spec = rehearse(cluster, pod)["spec"]
+        if claim:
+            rehearse(cluster, {"metadata": pod["metadata"], "spec": claim.spec()}, claim.path(cluster))
     except NotAdmitted as refusal:
         if not refusal.lasting and not autoscaled:  # nobody should queue for room that no node could use
-            require_a_node(cluster, pod["spec"], only_by_size=True)
+            require_a_node(cluster, pod["spec"], claim, only_by_size=True)
         raise
-    return () if autoscaled else require_a_node(cluster, spec)
+    return () if autoscaled else require_a_node(cluster, spec, claim)
 
 
-def require_a_node(cluster: Cluster, spec: Object, only_by_size: bool = False) -> tuple[str, ...]:
+def require_a_node(
+    cluster: Cluster, spec: Object, claim: Claim | None = None, only_by_size: bool = False
+) -> tuple[str, ...]:
     """Returns what could not be checked. `only_by_size` is for a pod that has yet to get the cluster's tolerations."""
     labels, wanted, tally = selector(spec.get("nodeSelector") or {}), fitness.demand(spec), fitness.Tally()
     tolerations = [{"operator": "Exists"}] if only_by_size else spec.get("tolerations") or []
+    devices = claim.by_node(cluster) if claim else None
     try:
         for node in cluster.items(NODES, labels, _named_node(spec)):
-            if not (found := fitness.obstacle(node, tolerations, wanted)):
-                return ()
+            short = claim.shortage(devices[node["metadata"]["name"]]) if claim and devices is not None else None
+            if not (found := fitness.obstacle(node, tolerations, wanted, short)):
+                return (UNSEEN,) if claim and devices is None else ()
             tally.add(node["metadata"]["name"], found)
     except ClusterError as error:
         if error.status != 403:

@@ -45,9 +45,11 @@ def demand(spec: Object) -> dict[str, Decimal]:
     return {name: amount for name, amount in total.items() if amount}
 
 
-def obstacle(node: Object, tolerations: Sequence[Object], wanted: Mapping[str, Decimal]) -> Obstacle | None:
+def obstacle(
+    node: Object, tolerations: Sequence[Object], wanted: Mapping[str, Decimal], known: Obstacle | None = None
+) -> Obstacle | None:
     """The one that matters most: a lasting one, if there is any."""
-    found = [*_shortages(node, wanted), *health(node), *_taints(node, tolerations)]
+    found = [*filter(None, [known]), *_shortages(node, wanted), *health(node), *_taints(node, tolerations)]
     return max(found, key=lambda one: one.lasting, default=None)
 
 

@@ -17,7 +17,7 @@ from harness.model.report import Problem
 from harness.model.units import format_duration
 from harness.model.waits import Abandoned, wait_out
 from harness.prewarm.image import Pin
-from harness.prewarm.nodes import survey
+from harness.prewarm.nodes import having, survey
 from harness.prewarm.pod import Template, rehearsed
 from harness.prewarm.record import Context, Node, Prewarmed
 from harness.prewarm.turns import Turns
@@ -33,7 +33,7 @@ class Pool:
 
     context: str
     settings: PodSettings = field(default_factory=PodSettings)
-    gpu_resource: str | None = None  # only nodes that have this
+    gpu_resource: str | None = None  # only nodes that have this, or that vendor's GPUs in a ResourceSlice
 
 
 class Listener:
@@ -129,9 +129,13 @@ class _Run:
         admission.require_permissions(cluster, (*admission.TO_RUN_PODS, "list nodes", "get nodes"))
         image = self._pin.get()
         template, spec = self._admitted(cluster, image.pinned, pool.settings)
-        nodes.update((node.name, node) for node in survey(cluster, spec, image, pool.gpu_resource))
+        has_gpus = having(cluster, pool.settings, pool.gpu_resource, self._note) if pool.gpu_resource else None
+        nodes.update((node.name, node) for node in survey(cluster, spec, image, has_gpus))
         if not nodes:
-            wanted = [selector(spec.get("nodeSelector") or {}), pool.gpu_resource]
+            wanted = [
+                selector(spec.get("nodeSelector") or {}),
+                has_gpus and (pool.settings.device_class or pool.gpu_resource),
+            ]
             which = "".join(f" with {words}" for words in [" and ".join(filter(None, wanted))] if words)
             fix = f"compare with: kubectl --context {pool.context} get nodes --show-labels"
             raise HarnessError(f"the cluster '{pool.context}' has no worker node{which}", fix)

@@ -14,6 +14,10 @@ from tests.support.cli import eventually
 HOLD = "- {id: held, kind: command, run: 'touch /tmp/begun; until test -e /tmp/go; do sleep 0.2; done', timeout: 10m}"
 AFTER = "- {id: after, kind: command, run: 'true', fresh: true}"
 HUNGRY = "- {id: hungry, kind: command, run: [python3, -c, 'b = b\"x\" * 2**30']}"
+# For a run whose folder has a stand-in for libcuda in driver/.
+KERNEL = "{id: device, kind: gpu, env: {LD_LIBRARY_PATH: /driver}"
+TOP = "accelerator: cuda\ncontainer: {mounts: [{source: driver, target: /driver}]}"
+
 TRUE = "- {id: runs, kind: command, run: ['true']}"
 
 

@@ -25,10 +25,10 @@ def rights(namespace, within):
 
 
 def test_the_account_may_do_nothing_more_than_it_must(module_namespace):
-    everywhere = {"get nodes", "list nodes"}
+    everywhere = {"get nodes", "list nodes", "list resourceslices"}
     pods = {f"{verb} pods" for verb in ("create", "get", "list", "watch", "delete")}
     more = {"get pods/exec", "create pods/exec", "list events", "list resourcequotas"}
-    more |= {"get pods/log", "get pods/portforward", "create pods/portforward"}
+    more |= {"get pods/log", "get pods/portforward", "create pods/portforward", "create resourceclaims"}
     assert rights(module_namespace, module_namespace.name) == everywhere | pods | more
     assert rights(module_namespace, "kube-system") == everywhere
 

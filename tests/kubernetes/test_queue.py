@@ -55,8 +55,7 @@ def test_node_that_is_still_starting_is_waited_for(namespace, monkeypatch, taint
 
 def test_taint_that_cannot_be_seen_is_waited_for(namespace, monkeypatch):
     with queued(namespace, monkeypatch, STARTING, may_list_nodes=False) as wait:
-        assert "untolerated taint(s)" in (said := wait()[0])
-    assert "may not list nodes" in said
+        assert "untolerated taint(s)" in wait()[0]
 
 
 def test_taint_that_lasts_is_named_at_once(namespace, monkeypatch):

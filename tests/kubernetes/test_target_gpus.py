@@ -5,7 +5,7 @@ from functools import partial
 
 import pytest
 
-from tests.kubernetes.runs import AFTER, HOLD, HUNGRY, Together, has_gpus, notes, qualify, run_in, start
+from tests.kubernetes.runs import AFTER, HOLD, HUNGRY, KERNEL, TOP, Together, has_gpus, notes, qualify, run_in, start
 from tests.support.cli import Harness, eventually
 from tests.support.cluster import GPU
 from tests.support.cluster_policies import like_autopilot
@@ -13,8 +13,6 @@ from tests.support.drivers import standin_driver
 from tests.support.hardware import nvidia_job
 from tests.support.images import PROJECT
 
-KERNEL = "{id: device, kind: gpu, env: {LD_LIBRARY_PATH: /driver}"
-TOP = "accelerator: cuda\ncontainer: {mounts: [{source: driver, target: /driver}]}"
 # As written, these would need three containers at once, and so three GPUs.
 OVERLAPPING = f"""
     - {{id: first, kind: command, run: 'touch /tmp/mark'}}

@@ -293,11 +293,13 @@ class KubernetesBackend(Backend):
         if not offer.is_known and not self._wish.is_firm and not settings.autoscaled:
             fix = "say what you want with --gpu require or --gpu off, or let the account list nodes"
             raise HarnessError("cannot tell whether the cluster has GPUs: this account may not list nodes", fix)
-        may_come = not offer.is_known or (settings.autoscaled and not offer.gpu_hosts)
+        for note in offer.notes:
+            self._record.note(note)
+        may_come = not offer.is_known or offer.may_have_more
         return {
             accelerator: Vendor(gpus=(Gpu(name=resource),) * self._wish.count, driver=None, on_bus=0, has_nodes=True)
             for accelerator, resource in nodes.gpu_resources(settings).items()
-            if may_come or accelerator in offer.gpu_hosts
+            if accelerator in offer.gpu_hosts or (may_come and (accelerator in offer.claimed or not offer.claimed))
         }
 
     def attach(self, passthrough: Passthrough) -> str:
@@ -307,6 +309,8 @@ class KubernetesBackend(Backend):
         host = nodes.labels_of(self._cluster, inspected_on or "").get(nodes.HOSTNAME, inspected_on or "")
         hosts = (host[:63],) if self._offer.may_name_hosts and not self._plain.keeps_off_gpu_nodes else ()
         asked = replace(self._plain, gpus=(resource, len(passthrough.gpus)), node=None, preferred_hosts=hosts)
+        if claim := self._offer.claimed.get(passthrough.accelerator):
+            asked = replace(asked, claim=replace(claim, count=len(passthrough.gpus)))
         asked = policies.for_gpu_pods(self._pods, asked, self._record.note)
         self._turns, self.gpus_are_exclusive = Turns(self._launcher, asked), True
         try:
@@ -319,7 +323,7 @@ class KubernetesBackend(Backend):
             self._record.note(f"the image's files were read on {inspected_on}; all that runs, runs on {node}")
         labels = nodes.labels_of(self._cluster, node)
         self._record.given(*gpus_given(probe, passthrough.accelerator, len(passthrough.gpus), node, labels))
-        return resource
+        return claim.device_class if claim else resource
 
     def inspection_can_work(self) -> bool:
         resources = self._plain.settings.resources

@@ -24,7 +24,7 @@ def gpus_given(
     else:
         vendors, nodes = probe.ask(Hardware()), probe.ask(devices.Nodes())
     if not (vendor := vendors[accelerator]).has_nodes:
-        fix = "set `runtime_class` (often `nvidia`), or check the device plugin and the container toolkit there"
+        fix = "set `runtime_class` (often `nvidia`), or check the GPU's plugin and the container toolkit there"
         raise HarnessError(f"{node} granted the pod its GPUs, but the container has no GPU device", fix)
     seen = devices.given(accelerator, vendor.gpus, nodes, {})
     if len(seen) != count:  # the kernel's files do not say which are this pod's; a `gpu` check will

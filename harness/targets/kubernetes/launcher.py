@@ -101,7 +101,7 @@ class Launcher:
 
     def start_as_shipped(self, template: PodTemplate, args: Sequence[str] | None) -> str:
         """A pod of the image's own command, which is running or has already ended."""
-        pod = self.pods.create(replace(template, image=self.image).spec_as_shipped(args))
+        pod = self.pods.create(replace(template, image=self.image).spec_as_shipped(args), template.claim)
         with self._removing_on_failure(pod):
             try:
                 self.pods.startup.wait(pod, MAIN)
@@ -113,7 +113,8 @@ class Launcher:
         return pod
 
     def create_in_turns(self, template: PodTemplate, names: list[str]) -> str:
-        return self.pods.create(self._as_started(template).spec_in_turns(keeper_command(self.python), names))
+        spec = self._as_started(template).spec_in_turns(keeper_command(self.python), names)
+        return self.pods.create(spec, template.claim)
 
     def enter(self, pod: str, container: str, template: PodTemplate) -> Probe:
         probe = self._probe(pod, container)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from importlib.resources import files
 
-from harness.cluster import fitness, objects
+from harness.cluster import claims, fitness, objects
 from harness.cluster.connection import Cluster, Object
 from harness.cluster.nodes import ARCHITECTURE, HOSTNAME
 from harness.model.container import Container, Mount
@@ -23,6 +23,7 @@ VISIBLE_DEVICES = ("NVIDIA_VISIBLE_DEVICES", "AMD_VISIBLE_DEVICES")
 _NEEDED_AT_START = re.compile(r"PATH|LD_LIBRARY_PATH|NVIDIA_(DRIVER_CAPABILITIES|REQUIRE_\w+|DISABLE_REQUIRE)")
 _SMALL = {"cpu": "10m", "memory": "64Mi", "ephemeral-storage": "1Mi"}
 _FOR_ROOT = (("cpu", "1"), ("memory", "1Gi"))
+_RERUN = "harness-rerun"
 _SHARED_IPC_SHM = Mount.model_construct(target="/dev/shm", tmpfs=True)
 
 
@@ -42,6 +43,7 @@ class PodTemplate:
     settings: PodSettings
     user: tuple[int | None, int | None] = (None, None)  # uid and gid; None leaves the image's
     gpus: tuple[str, int] | None = None  # the resource, and how many
+    claim: claims.Claim | None = None  # asks for those GPUs in the resource's place
     node: str | None = None
     preferred_hosts: tuple[str, ...] = ()
     is_small: bool = False  # it requests next to nothing, so that a run never waits for room that it holds itself
@@ -106,6 +108,9 @@ class PodTemplate:
             hosts = {"matchExpressions": [{"key": HOSTNAME, "operator": "In", "values": list(self.preferred_hosts)}]}
             wishes = [{"weight": 100, "preference": hosts}]
             spec["affinity"] = {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": wishes}}
+        if self.claim:  # for a pod that is run by hand; each of the run's own gets a claim in the template's place
+            template = f"{_RERUN}-{self.claim.device_class}-{self.claim.count}"
+            spec["resourceClaims"] = [{"name": claims.REQUEST, "resourceClaimTemplateName": template}]
         if mounts := list(enumerate(self.mounts)):
             spec["volumes"] = [{"name": f"{name}-{n}", "emptyDir": _empty(m)} for name in names for n, m in mounts]
         return spec
@@ -130,7 +135,7 @@ class PodTemplate:
         }
 
     def _root_container(self, command: Sequence[str]) -> Object:
-        container = replace(self.as_root(), is_small=True, gpus=None)._container(MAIN, command)
+        container = replace(self.as_root(), is_small=True, gpus=None, claim=None)._container(MAIN, command)
         # It may read everything and change nothing, within Pod Security's baseline.
         rights = {"capabilities": {"drop": ["ALL"], "add": ["DAC_OVERRIDE"]}, "allowPrivilegeEscalation": False}
         security = {**container["securityContext"], **rights, "readOnlyRootFilesystem": True}
@@ -148,6 +153,8 @@ class PodTemplate:
             requests[name] = min(filter(None, ceilings), key=fitness.quantity)
         if self.is_small:  # a device can be had only whole
             limits, requests = ({k: v for k, v in side.items() if k in _SMALL} for side in (limits, requests))
+        if self.claim:
+            return {"limits": limits, "requests": requests, "claims": [{"name": claims.REQUEST}]}
         gpus = {self.gpus[0]: str(self.gpus[1])} if self.gpus else {}
         return {"limits": {**limits, **gpus}, "requests": {**requests, **gpus}}
 
@@ -177,12 +184,20 @@ class PodTemplate:
             if key not in _OF_NO_USE_BY_HAND and value not in ([], {}, {"limits": {}, "requests": {}})
         ]
         overrides = ["--override-type=json", f"--overrides={json.dumps(patch, separators=(',', ':'))}"]
-        run = ["run", "harness-rerun", "--rm", "-it" if terminal else "-i", "--restart=Never"]
+        run = ["run", _RERUN, "--rm", "-it" if terminal else "-i", "--restart=Never"]
         where = ["--context", cluster.context] if cluster.context != "in-cluster" else []
-        image = f"--image={self.image.name}"
-        return shlex.join(
-            ["kubectl", *where, "-n", cluster.namespace, *run, image, *overrides, "--command", "--", *words]
-        )
+        kubectl = ["kubectl", *where, "-n", cluster.namespace]
+        line = shlex.join([*kubectl, *run, f"--image={self.image.name}", *overrides, "--command", "--", *words])
+        if not self.claim:
+            return line
+        template = {
+            "apiVersion": f"{claims.GROUP}/{self.claim.version}",
+            "kind": "ResourceClaimTemplate",
+            "metadata": {"name": spec["resourceClaims"][0]["resourceClaimTemplateName"]},
+            "spec": {"spec": self.claim.spec()},
+        }
+        printed = shlex.join(["printf", "%s", json.dumps(template, separators=(",", ":"))])
+        return f"{printed} | {shlex.join([*kubectl, 'apply', '-f', '-'])} && {line}"
 
 
 _OF_NO_USE_BY_HAND = (

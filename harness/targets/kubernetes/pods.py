@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 from functools import partial
 
-from harness.cluster import admission, objects
+from harness.cluster import admission, claims, objects
 from harness.cluster.connection import Cluster, ClusterError, Object
 from harness.model.errors import HarnessError
 from harness.model.interrupts import uninterrupted
@@ -37,7 +37,7 @@ class Pods:
         self._pod_states = PodStates(cluster, run_id)
         self.startup = Startup(cluster, self._pod_states, settings, observer)
 
-    def create(self, spec: Object) -> str:
+    def create(self, spec: Object, claim: claims.Claim | None = None) -> str:
         """Waits for admission, up to the queue's timeout. A refusal by policy is a ClusterError."""
         if self.disruption:
             raise self.disruption
@@ -46,7 +46,8 @@ class Pods:
         while True:
             try:
                 left = max(0.001, deadline - time.monotonic())
-                admitted = admission.admit(self.cluster, self._pod(name, spec), left, self._wait, settings.autoscaled)
+                pod = self._pod(name, spec)
+                admitted = admission.admit(self.cluster, pod, left, self._wait, settings.autoscaled, claim)
                 self._submit(name, spec)
                 break
             except ClusterError as error:  # another run may have taken the room just now
@@ -55,7 +56,27 @@ class Pods:
                     raise refusal or error from None
         for note in admitted.notes:
             self._observer.note(note)
+        if claim:
+            self._claim(name, claim, max(0.001, deadline - time.monotonic()))
         return name
+
+    def _claim(self, name: str, claim: claims.Claim, seconds: float) -> None:
+        """The pod waits for it, and owns it: the cluster removes it with the pod, whatever becomes of the harness."""
+        pod = self.latest(name)["metadata"]
+        owner = {"apiVersion": "v1", "kind": "Pod", "name": name, "uid": pod["uid"]}
+        metadata = {"name": name, "labels": pod["labels"], "ownerReferences": [owner]}
+
+        def attempt() -> None:
+            try:
+                self.cluster.create(claim.path(self.cluster), {"metadata": metadata, "spec": claim.spec()})
+            except ClusterError as error:
+                raise admission.quota_refusal(self.cluster, error) or error from None
+
+        try:
+            admission.patiently(attempt, seconds, self._wait)
+        except HarnessError:
+            self.remove(name)
+            raise
 
     def refusal(self, spec: Object) -> str | None:
         """Why the cluster's policy would not take the pod. Quota is judged after policy, and left to `create`."""
@@ -76,6 +97,8 @@ class Pods:
         spared = {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false", "karpenter.sh/do-not-disrupt": "true"}
         metadata["annotations"] = {**spared, "linkerd.io/inject": "disabled", **metadata["annotations"]}
         metadata["labels"] = {"sidecar.istio.io/inject": "false", **metadata["labels"]}
+        if "resourceClaims" in spec:
+            spec = {**spec, "resourceClaims": [{"name": claims.REQUEST, "resourceClaimName": name}]}
         return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
 
     def _submit(self, name: str, spec: Object) -> None:
@@ -91,7 +114,7 @@ class Pods:
         self._pod_states.expect(made)
 
     def _wait(self, reason: str) -> None:
-        if "exceeded quota" in reason and self._waits_for_itself():
+        if "exceeded quota" in reason and claims.GROUP not in reason and self._waits_for_itself():
             fix = "a run needs room for two pods at once, and three where a sync overlaps commands; raise the quota"
             raise admission.NotAdmitted(f"{reason}, all of it by this run", fix)
         self._observer.note(f"queued: {reason}")

@@ -15,7 +15,10 @@ _NO_CONTAINER = ("CreateContainerConfigError", "CreateContainerError", "RunConta
 LOST = ("Unknown", "ContainerStatusUnknown")  # with an exit code of the runtime's own making
 _NO_SUCH_ACCOUNT = re.compile(r"no (users|groups) found|unable to find (user|group)|(user|group) \S+ not found")
 _NOT_A_PROGRAM = re.compile(r'exec: "[^"]*": |executable file .*not found|exec format error')
-_BUSY = re.compile(r"Insufficient |Too many pods|were unschedulable")
+_BUSY = re.compile(
+    r"Insufficient |Too many pods|were unschedulable"
+    r"|cannot allocate all claims|timed out trying to allocate|resourceclaim.* not found|could not find ResourceClaim"
+)
 _NAMED_TAINT = re.compile(r"taint \{([^:}]+)")
 UNNAMED_TAINT = "untolerated taint(s)"  # newer schedulers do not say which
 

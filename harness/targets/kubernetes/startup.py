@@ -1,5 +1,6 @@
 """Waits for a container to be placed, pulled and started, and no longer than there is hope of that."""
 
+import re
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,6 +18,11 @@ _TROUBLE_SECONDS = 45  # the kubelet tries a failed start again after 10 and 30
 _EVENT_SECONDS = 10
 _SCHEDULER_SECONDS = 20  # for its first word, however short the queue's timeout is
 _SETUP_FAILURES = ("FailedCreatePodSandBox", "FailedMount")
+_UNPREPARED = "FailedPrepareDynamicResources"
+_UNMET_CLAIM = (
+    "its devices are in use or tainted, or the class's selectors match too few;"
+    " compare `kubectl get resourceclaims -A` with `kubectl get resourceslices`"
+)
 
 
 class Observer(Protocol):
@@ -77,17 +83,19 @@ class Startup:
 
     def _why_queued(self, pod: Object, said: str) -> str:
         """Raises where waiting will not help."""
-        if self._settings.autoscaled or reasons.may_be_placed_later(pod):
-            return said
-        if reasons.UNNAMED_TAINT not in said:
+        if missing := re.search(r"device class \S+ does not exist", said):
+            fix = "name one with `device_class`; list them with: kubectl get deviceclasses"
+            raise Disrupted(f"the pod's GPUs cannot be claimed: {missing[0]}", fix)
+        if not self._settings.autoscaled and reasons.UNNAMED_TAINT in said:
+            try:  # only the nodes can say whether it is that of one which is still starting
+                admission.require_a_node(self._cluster, pod["spec"])
+            except admission.NotAdmitted as refusal:
+                if refusal.lasting:
+                    raise Disrupted(refusal.message, refusal.fix) from None
+                return refusal.message
+        elif not self._settings.autoscaled and not reasons.may_be_placed_later(pod):
             raise Disrupted(f"no node can take the pod: {said}", "change `node_selector` or `tolerations`")
-        try:  # only the nodes can say whether it is the taint of one that is still starting
-            unchecked = admission.require_a_node(self._cluster, pod["spec"])
-        except admission.NotAdmitted as refusal:
-            if refusal.lasting:
-                raise Disrupted(refusal.message, refusal.fix) from None
-            return refusal.message
-        return f"{said} (this account may not list nodes, to see whether the taint will last)" if unchecked else said
+        return f"{said} ({_UNMET_CLAIM})" if "cannot allocate all claims" in said else said
 
     def _last_event(self, pod: Object) -> str:
         """Some failures are told only as events, while the status says ContainerCreating for ever."""
@@ -100,6 +108,9 @@ class Startup:
         if last.get("reason") in _SETUP_FAILURES and (last.get("count", 1) > 2 or "no runtime for" in said):
             fix = "check `runtime_class`, and the node's container runtime and network plugin"
             raise Disrupted(f"{pod['spec']['nodeName']} could not set the pod up: {said}", fix)
+        if last.get("reason") == _UNPREPARED and last.get("count", 1) > 2:
+            fix = "read the log of the GPU driver's kubelet plugin there"
+            raise Disrupted(f"{pod['spec']['nodeName']} could not prepare the claimed GPUs: {said}", fix)
         return said
 
     def _undisrupted(self, name: str) -> Object:

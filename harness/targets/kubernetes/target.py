@@ -34,7 +34,7 @@ class KubernetesTarget(Target):
             self._learn(engine=cluster.version, namespace=cluster.namespace)
             step.text = f"{context} is Kubernetes {cluster.version}, namespace {cluster.namespace}"
             admission.require_permissions(cluster)
-            offer = nodes.survey(cluster, request.pod)
+            offer = nodes.survey(cluster, request.pod, bool(job.gpus))
         if is_image_id(reference):
             raise InputError(f"{reference[:19]} names an image only to one engine", "push it, and give its reference")
         reference = self._built_and_pushed(reference) if job.build else reference
