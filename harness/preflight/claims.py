@@ -30,6 +30,7 @@ class Claims:
     engine: object
     unsupported: str | None
     claims: tuple[Claim, ...]
+    config: Config
 
 
 class MissingKey(Exception):
@@ -71,7 +72,7 @@ def claims_of(variant: Variant, is_agentic: bool) -> Claims:
     elif engine not in _ENGINES:
         unsupported = f"the engine {shown(engine)} is not one of {', '.join(_ENGINES)}"
     claims = tuple(_claims(recipe, engine, bool(method), is_agentic))
-    return Claims(variant.name or "the recipe", engine, unsupported, claims)
+    return Claims(variant.name or "the recipe", engine, unsupported, claims, variant.config)
 
 
 def _method(engine: object, args: Config) -> tuple[object, str | None]:
@@ -130,7 +131,7 @@ def _claims(recipe: _Section, engine: object, speculates: bool, is_agentic: bool
     if engine == "atom":
         yield role.claim("gpus", "tp")
     yield Claim("pipeline parallelism", 1, "pp")
-    if engine == "vllm":
+    if engine in ("vllm", "atom"):
         yield args.text("decode-context-parallel-size", "dcp-size", 1)
     else:
         yield Claim("decode context parallelism", "1", "dcp-size")

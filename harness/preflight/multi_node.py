@@ -1,17 +1,16 @@
 """A multi-node point binds when every variant that it selects runs the point's image."""
 
-import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from harness.preflight.clusters import Clusters
-from harness.preflight.problems import Finding, Kind, Unusable, listed, shown
+from harness.preflight.containers import of_model, of_roles_and_client
+from harness.preflight.problems import Finding, Kind, Unusable
 from harness.preflight.tree import MULTI_NODE, Tree
-from harness.preflight.variants import NO_VARIANTS, Config, dig
+from harness.preflight.variants import NO_VARIANTS, dig
 
 _SETTINGS = ("CONFIG_FILE", "EVAL_CONFIG_FILE")
 _PREFIX = "recipes/"
-_FIRST_SEGMENT = re.compile(r"([^/#]*)[/#](.*)", re.DOTALL)
 
 
 class MultiNode:
@@ -55,8 +54,9 @@ class MultiNode:
             return
         for variant in variants:
             name = None if variant.name == selector else variant.name
-            for kind, details, explanation in _disagreements(variant.config, image, aliases):
-                yield Finding(kind, setting, reference, details, explanation, recipe, name)
+            for check in (of_model, of_roles_and_client):
+                for kind, details, explanation in check(variant.config, image, aliases):
+                    yield Finding(kind, setting, reference, details, explanation, recipe, name)
 
 
 def _references(point: Mapping[str, Any]) -> list[tuple[str, str]]:
@@ -71,38 +71,3 @@ def _references(point: Mapping[str, Any]) -> list[tuple[str, str]]:
             if equals:
                 values[name] = value
     return [(name, values[name]) for name in _SETTINGS if values.get(name)]
-
-
-def _spellings(image: str) -> tuple[str, ...]:
-    """Docker's host/path and pyxis's host#path."""
-    parts = _FIRST_SEGMENT.fullmatch(image)
-    if parts and ("." in parts[1] or ":" in parts[1] or parts[1] == "localhost"):
-        return f"{parts[1]}/{parts[2]}", f"{parts[1]}#{parts[2]}"
-    return (image,)
-
-
-def _disagreements(config: Config, image: str, aliases: frozenset[str]) -> Iterator[tuple[Kind, object, str]]:
-    container = dig(config, "model", "container")
-    if container not in _spellings(image) and not (isinstance(container, str) and container in aliases):
-        details = (repr(container), image, aliases)
-        found = "absent" if container is None else shown(container)
-        if isinstance(container, str | int | float) and re.fullmatch(r"[^/:#@]+", str(container)):
-            explanation = (
-                f"model.container is {found}, which is neither the point's image {shown(image)} nor an alias on "
-                f"every cluster that its runner reaches (aliases there: {listed(sorted(aliases))})"
-            )
-            yield Kind.UNKNOWN_ALIAS, details, explanation
-        else:
-            yield (
-                Kind.CONTAINER_MISMATCH,
-                details,
-                f"model.container is {found}, but the point's image is {shown(image)}",
-            )
-    identity = dig(config, "identity", "container", "image")
-    if identity is not None and not (isinstance(identity, str) and _slashed(identity) == _slashed(image)):
-        explanation = f"identity.container.image is {shown(identity)}, but the point's image is {shown(image)}"
-        yield Kind.IDENTITY_MISMATCH, (repr(identity), image), explanation
-
-
-def _slashed(image: str) -> str:
-    return image.replace("#", "/", 1)

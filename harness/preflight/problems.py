@@ -19,6 +19,8 @@ class Kind(StrEnum):
     CONTAINER_MISMATCH = "container-mismatch"
     UNKNOWN_ALIAS = "unknown-alias"
     IDENTITY_MISMATCH = "identity-mismatch"
+    ROLE_CONTAINER_MISMATCH = "role-container-mismatch"
+    STALE_CLIENT = "stale-client"
     UNQUALIFIED_IMAGE = "unqualified-image"
 
 

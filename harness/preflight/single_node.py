@@ -1,9 +1,10 @@
 """A single-node point binds when exactly one of the variants that it selects agrees with it."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from harness.preflight.claims import IMAGE_KEY, Claims, MissingKey, claims_of
+from harness.preflight.containers import Verdict, of_roles_and_client
 from harness.preflight.demands import FIELDS_READ, Demands, demands_of
 from harness.preflight.problems import Finding, Kind, Unusable, listed, shown
 from harness.preflight.tree import SINGLE_NODE, Tree
@@ -11,8 +12,6 @@ from harness.preflight.variants import NO_VARIANTS
 
 _SETTING = "srt-recipe"
 _FRAMEWORKS = ("sglang", "vllm", "trt", "atom")
-
-_Verdict = tuple[Kind, Hashable, str]  # with the details that tell problems apart, and an explanation
 
 
 class _Difference(NamedTuple):
@@ -31,9 +30,9 @@ class _Difference(NamedTuple):
 class SingleNode:
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
-        self._claims: dict[tuple[str, str, bool], list[Claims] | _Verdict] = {}
+        self._claims: dict[tuple[str, str, bool], list[Claims] | Verdict] = {}
         self._known: dict[str, list[Finding]] = {}
-        self._explained: dict[tuple[str, str], _Verdict] = {}
+        self._explained: dict[tuple[str, str], Verdict] = {}
 
     def findings(self, point: Mapping[str, Any]) -> list[Finding]:
         key = repr([point.get(name, ...) for name in FIELDS_READ])
@@ -52,12 +51,12 @@ class SingleNode:
             if key not in self._claims:
                 self._claims[key] = self._read_claims(*key)
             variants = self._claims[key]
-            verdict = self._judge(reference, variants, demands) if isinstance(variants, list) else variants
+            verdicts = self._judge(reference, variants, demands) if isinstance(variants, list) else [variants]
         except Unusable as fault:
-            verdict = fault.kind, str(fault), str(fault)
-        return [Finding(verdict[0], _SETTING, reference, verdict[1], verdict[2], recipe)] if verdict else []
+            verdicts = [(fault.kind, str(fault), str(fault))]
+        return [Finding(kind, _SETTING, reference, details, words, recipe) for kind, details, words in verdicts]
 
-    def _read_claims(self, recipe: str, selector: str, is_agentic: bool) -> list[Claims] | _Verdict:
+    def _read_claims(self, recipe: str, selector: str, is_agentic: bool) -> list[Claims] | Verdict:
         claims = []
         for variant in self._tree.variants(recipe, selector):
             name = variant.name or "the recipe"
@@ -69,23 +68,23 @@ class SingleNode:
                 return fault.kind, str(fault), f"in {name}, {fault}"
         return claims
 
-    def _judge(self, reference: str, variants: list[Claims], demands: Demands) -> _Verdict | None:
+    def _judge(self, reference: str, variants: list[Claims], demands: Demands) -> list[Verdict]:
         firsts = [next(_differences(variant, demands), None) for variant in variants]
-        matching = tuple(variant.name for variant, first in zip(variants, firsts, strict=True) if first is None)
+        matching = [variant for variant, first in zip(variants, firsts, strict=True) if first is None]
         if len(matching) == 1:
-            return None
-        if matching:
-            explanation = f"{len(matching)} variants match: {listed(matching)}; select one, or make them differ"
-            return Kind.MULTIPLE_VARIANTS_MATCH, matching, explanation
+            return list(of_roles_and_client(matching[0].config, str(demands.values["image"])))
+        if names := tuple(variant.name for variant in matching):
+            explanation = f"{len(names)} variants match: {listed(names)}; select one, or make them differ"
+            return [(Kind.MULTIPLE_VARIANTS_MATCH, names, explanation)]
         if not variants:
-            return Kind.NO_VARIANT_MATCHES, (), NO_VARIANTS
+            return [(Kind.NO_VARIANT_MATCHES, (), NO_VARIANTS)]
         failures = [first for first in firsts if first]
         details = repr(failures)
         if (reference, details) not in self._explained:  # finding the closest variant costs more than judging
             is_image = all(first.key == IMAGE_KEY for first in failures)
             kind = Kind.IMAGE_MISMATCH if is_image else Kind.NO_VARIANT_MATCHES
             self._explained[reference, details] = kind, details, _explain(variants, failures, demands, kind)
-        return self._explained[reference, details]
+        return [self._explained[reference, details]]
 
 
 def _explain(variants: list[Claims], failures: list[_Difference], demands: Demands, kind: Kind) -> str:
