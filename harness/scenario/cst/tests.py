@@ -1,23 +1,19 @@
-"""The keys of a container-structure-test file, schema 2.0.0, read as that tool reads them."""
+"""The keys of a container-structure-test file, schema 1.0.0 or 2.0.0, read as that tool reads them."""
 
-import json
-import re
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
-from harness.documents.document import Document, DocumentError, Value
-from harness.documents.text import read_text
-from harness.documents.yaml_loader import parse_yaml
+from harness.documents.document import Value
 from harness.model.errors import InputError
 from harness.model.spec import Spec, Text
+from harness.model.units import listing
+from harness.scenario.converting import is_json, parse, refuse_another_format, text_of
 from harness.scenario.validation import Mistakes
 
-_SCHEMA = "2.0.0"
 _NOT_EMPTY = ("shouldExist", "uid", "gid")  # left empty, these are false or 0 there, which nobody means
-_ESCAPE = re.compile(r"\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|\\.", re.IGNORECASE)
 Words = tuple[str, ...]
 Command = Annotated[Words, Field(min_length=1)]
 
@@ -32,25 +28,47 @@ class Pair(_Keys):
     is_regex: bool = False
 
 
-class CommandTest(_Keys):
+class _AnyCommandTest(_Keys):
     name: Text
     setup: tuple[Command, ...] = ()
     teardown: tuple[Command, ...] = ()
     env_vars: tuple[Pair, ...] = ()
     exit_code: Annotated[int, Field(ge=0, le=255)] = 0
-    command: Text
-    args: Words = ()
     expected_output: Words = ()
     excluded_output: Words = ()
     expected_error: Words = ()
     excluded_error: Words = ()
 
 
-class FileExistenceTest(_Keys):
+class CommandTest1(_AnyCommandTest):
+    command: Command
+
+    @property
+    def words(self) -> Words:
+        return self.command
+
+
+class CommandTest(_AnyCommandTest):
+    command: Text
+    args: Words = ()
+
+    @property
+    def words(self) -> Words:
+        return (self.command, *self.args)
+
+
+class _AnyFileExistenceTest(_Keys):
     name: Text
     path: Text
     should_exist: bool | None = None
     permissions: str = ""
+
+
+class FileExistenceTest1(_AnyFileExistenceTest):
+    is_directory: bool = False  # of that tool's first releases
+
+
+class FileExistenceTest(_AnyFileExistenceTest):
     uid: Annotated[int, Field(ge=-1)] | None = None
     gid: Annotated[int, Field(ge=-1)] | None = None
     is_executable_by: Literal["", "owner", "group", "other", "any"] = ""
@@ -92,55 +110,53 @@ class RunOptions(_Keys):
     bind_mounts: Words = ()
 
 
-class Tests(_Keys):
+class _AnyTests(_Keys):
     schema_version: str
     global_env_vars: tuple[Pair, ...] = ()
+    file_content_tests: tuple[FileContentTest, ...] = ()
+    license_tests: tuple[LicenseTest, ...] = ()
+
+
+class Tests1(_AnyTests):
+    command_tests: tuple[CommandTest1, ...] = ()
+    file_existence_tests: tuple[FileExistenceTest1, ...] = ()
+    container_run_options: ClassVar[RunOptions] = RunOptions.model_construct()
+
+
+class Tests2(_AnyTests):
     command_tests: tuple[CommandTest, ...] = ()
     file_existence_tests: tuple[FileExistenceTest, ...] = ()
-    file_content_tests: tuple[FileContentTest, ...] = ()
     metadata_test: MetadataTest = MetadataTest.model_construct()
-    license_tests: tuple[LicenseTest, ...] = ()
     container_run_options: RunOptions = RunOptions.model_construct()
 
 
-def is_json(path: Path) -> bool:
-    """By its name, as that tool decides."""
-    return path.suffix == ".json"
+Tests = Tests1 | Tests2
+_SCHEMAS: dict[str, type[Tests]] = {"1.0.0": Tests1, "2.0.0": Tests2}
 
 
 def read_tests(path: Path) -> tuple[Tests, Mistakes]:
-    document = _document(path)
+    text = text_of(path)
+    refuse_another_format(text, path, "--from-cst")
+    document = parse(text, path)
     data = _as_go_reads(document.data, _json_keys() if is_json(path) else {})
     if not isinstance(data, dict) or "schemaVersion" not in data:
         cause = "not a file for container-structure-test: it has no `schemaVersion`"
-        raise InputError(document.describe((), cause), f"begin it with `schemaVersion: {_SCHEMA}`")
-    if data["schemaVersion"] != _SCHEMA:
-        cause = f"only schema {_SCHEMA} can be converted, not {data['schemaVersion']}"
+        raise InputError(document.describe((), cause), "begin it with `schemaVersion: 2.0.0`")
+    if not (schema := _SCHEMAS.get(str(data["schemaVersion"]))):
+        cause = f"container-structure-test has the schemas {listing(_SCHEMAS)}, and no {data['schemaVersion']}"
         raise InputError(document.describe(("schemaVersion",), cause))
     mistakes = Mistakes(document, Path.cwd())
-    tests = mistakes.validate(Tests, data, ())
+    tests: Tests | None = mistakes.validate(schema, data, ())
     mistakes.raise_if_any()
     if tests is None:
         raise InputError(f"{path}: not a valid file for container-structure-test")
     return tests, mistakes
 
 
-def _document(path: Path) -> Document:
-    def whole(escape: re.Match[str]) -> str:
-        """YAML reads all of JSON but its surrogate pairs."""
-        character: str = json.loads(f'"{escape[0]}"') if len(escape[0]) > 2 else ""
-        return f"\\U{ord(character):08x}" if character else escape[0]
-
-    try:
-        text = read_text(path)
-        return parse_yaml(_ESCAPE.sub(whole, text).replace("\t", " ") if is_json(path) else text, str(path))
-    except DocumentError as error:
-        raise InputError(str(error)) from None
-
-
 def _json_keys() -> dict[str, str]:
     """Go matches the keys of JSON to its own field names, in any case."""
-    names = (to_camel(name) for spec in _Keys.__subclasses__() for name in spec.model_fields)
+    specs = (spec for base in _Keys.__subclasses__() for spec in (base, *base.__subclasses__()))
+    names = (to_camel(name) for spec in specs for name in spec.model_fields)
     return {"tty": "allocateTty", **{name.lower(): name for name in names}}
 
 

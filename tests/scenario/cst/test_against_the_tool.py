@@ -70,6 +70,17 @@ def test_every_test_ends_the_same(request, harness, engine, which):
     assert len(outcomes) == 20
 
 
+def test_schema_1_ends_the_same(harness, working):
+    files = [
+        {"name": "passes: the owner is not judged", "path": "/opt/app/lock.txt", "shouldExist": True},
+        {"name": "passes: isDirectory is not judged", "path": "/opt/app/lock.txt", "shouldExist": True, "isDirectory": True},
+        {"name": "fails: must be absent", "path": "/opt/app/LICENSE"},
+    ]  # fmt: skip
+    as_json = harness.write("old.json", json.dumps({"schemaVersion": "1.0.0", "fileExistenceTests": files}))
+    outcomes = compared(harness, working, Path(__file__).with_name("schema-1.yaml"), as_json)
+    assert [each[1:] for each in outcomes] == [(passes, passes) for passes in [True] * 3 + [False, True, True, False, False, True, True, False]]  # fmt: skip
+
+
 WRONG_METADATA = [
     "envVars: [{key: PYTHON, value: 3.1}]",
     "envVars: [{key: APP, value: app}]",

@@ -35,8 +35,12 @@ MISTAKES = {
     HEAD + "metadataTest: {exposedPorts: [http]}": "'http' is not a port",
     HEAD + "licenseTests: [{debian: false}]": "licenseTests[0]: a `licenses` check needs",
     HEAD + "commandTests:\nmetadataTest: {}": "there is no test in it",
-    "schemaVersion: 1.0.0": "only schema 2.0.0 can be converted",
-    "version: 1": "it has no `schemaVersion`",
+    "schemaVersion: 3.0.0": "has the schemas 1.0.0, 2.0.0, and no 3.0.0",
+    TEST.replace("2.0.0", "1.0.0"): ":4:3: commandTests[0].command: expected a list, found 'b'",
+    "schemaVersion: 1.0.0\nmetadataTest: {user: a}": "unknown key 'metadataTest'",
+    "schemaVersion: 1.0.0\ncontainerRunOptions: {user: a}": "unknown key 'containerRunOptions'",
+    "schemaVersion: 1.0.0\nfileExistenceTests: [{name: a, path: /a, uid: 0}]": "unknown key 'uid'",
+    "commandTests: []": "it has no `schemaVersion`",
 }  # fmt: skip
 
 
@@ -47,6 +51,14 @@ def test_mistake_is_named(tmp_path, text, message):
         convert(path, None)
     assert refused.value.message.startswith(str(path))
     assert message in refused.value.message
+
+
+@pytest.mark.parametrize("text", ["file: {/a: {exists: true}}", "package:\n{{range .Vars.all}}\n  {{.}}: {installed: true}\n{{end}}"])  # fmt: skip
+def test_goss_file_is_sent_to_its_own_option(tmp_path, text):
+    (path := tmp_path / "goss.yaml").write_text(text)
+    with pytest.raises(InputError, match="looks like a goss file") as refused:
+        convert(path, None)
+    assert "--from-goss" in refused.value.fix
 
 
 def test_refusal_writes_no_scenario(harness):
