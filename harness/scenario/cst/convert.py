@@ -81,11 +81,13 @@ class _Converter:
 
     def checks(self) -> Iterator[Part]:
         tests = self._tests
-        for index, command in enumerate(tests.command_tests):
+        commands: Sequence[CommandTest1 | CommandTest] = tests.command_tests
+        paths: Sequence[FileExistenceTest1 | FileExistenceTest] = tests.file_existence_tests
+        for index, command in enumerate(commands):
             yield self._command(command, ("commandTests", index))
         for index, content in enumerate(tests.file_content_tests):
             yield self._content(content, ("fileContentTests", index))
-        for index, existence in enumerate(tests.file_existence_tests):
+        for index, existence in enumerate(paths):
             yield self._existence(existence, ("fileExistenceTests", index))
         if isinstance(tests, Tests2) and tests.metadata_test.as_written():
             yield self._metadata(tests.metadata_test, ("metadataTest",))
