@@ -1,5 +1,6 @@
 """`harness prewarm`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -15,6 +16,12 @@ def prewarm(
         typer.Option(
             metavar="NAME", help="A context of the kubeconfig, or in-cluster. Repeatable; there is no default."
         ),
+    ] = None,
+    modal: Annotated[
+        bool, typer.Option("--modal", help="Builds it into Modal's image cache. Needs the `modal` extra.")
+    ] = False,
+    modal_secret: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A secret on Modal to pull from a private registry with.")
     ] = None,
     namespace: Annotated[
         str | None,
@@ -36,7 +43,7 @@ def prewarm(
         int, typer.Option(metavar="N", min=1, max=500, help="The most nodes pulling at once, over all contexts.")
     ] = 20,
     timeout: Annotated[
-        str | None, typer.Option(metavar="DURATION", help="How long each node may take. Default: 30m.")
+        str | None, typer.Option(metavar="DURATION", help="How long each node, and Modal, may take. Default: 30m.")
     ] = None,
     queue_timeout: Annotated[
         str | None, typer.Option(metavar="DURATION", help="How long to wait for room in a quota. Default: 15m.")
@@ -47,14 +54,14 @@ def prewarm(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Lists the nodes, and creates nothing.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Prints one JSON document instead of text.")] = False,
 ) -> None:
-    """Pull one digest onto every matching node of several clusters.
+    """Pull one digest onto every matching node of several clusters, and into Modal's image cache.
 
     It holds no GPU and runs nothing of the image.
 
     Exits 0 if every node has the image, 1 if a node failed, 2 if a cluster could not be used, and 3 if a
-    node was skipped.
+    node was skipped. Modal counts as a cluster of one node.
     """
-    from harness.prewarm.options import pools_of
+    from harness.prewarm.options import modal_of, pools_of
     from harness.prewarm.run import prewarm as warm
     from harness.prewarm.view import Printout
     from harness.run.pod_settings import pod_settings
@@ -67,14 +74,14 @@ def prewarm(
     }
     settings = pod_settings(pod, namespace, node_selector or ())
     pools = pools_of(context or (), settings, given, accelerator.value if accelerator else None)
+    cache = modal_of(modal, modal_secret, timeout, lone_pull_secret=bool(pull_secret and not pools))
+    run = partial(warm, image, pools, modal=cache, parallel=parallel, dry_run=dry_run, plain_http=plain_http or ())
     printout = Printout()
     if as_json:
-        record = warm(image, pools, parallel=parallel, dry_run=dry_run, plain_http=plain_http or ())
+        record = run()
         printout.document(record)
     else:
         with printout.live():
-            record = warm(
-                image, pools, parallel=parallel, dry_run=dry_run, plain_http=plain_http or (), listener=printout
-            )
+            record = run(listener=printout)
         printout.conclusion(record)
     raise typer.Exit(record.exit_code)

@@ -17,10 +17,12 @@ class Node(Record):
     digest: str | None = None  # as the node reports it
     reason: str | None = None
     fix: str | None = None
+    image_id: str | None = None  # Modal's own name for the image
 
 
 class Context(Record):
     name: str
+    kind: Literal["kubernetes", "modal"] = "kubernetes"  # Modal has one node, which stands for its image cache
     namespace: str | None = None
     nodes: tuple[Node, ...] = ()
     requests: int = 0  # to its API server

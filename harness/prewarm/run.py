@@ -1,4 +1,4 @@
-"""A prewarm: in each cluster at once, ask for admission, choose the nodes and pull."""
+"""A prewarm: in each cluster at once, ask for admission, choose the nodes and pull. Modal builds meanwhile."""
 
 import secrets
 import threading
@@ -16,8 +16,10 @@ from harness.model.kubernetes import PodSettings
 from harness.model.report import Problem
 from harness.model.units import format_duration
 from harness.model.waits import Abandoned, wait_out
+from harness.prewarm import modal_cache
 from harness.prewarm.image import Pin
 from harness.prewarm.nodes import having, survey
+from harness.prewarm.modal_cache import ModalCache
 from harness.prewarm.pod import Template, rehearsed
 from harness.prewarm.record import Context, Node, Prewarmed
 from harness.prewarm.turns import Turns
@@ -50,15 +52,18 @@ def prewarm(
     reference: str,
     pools: Sequence[Pool],
     *,
+    modal: ModalCache | None = None,
     parallel: int = PARALLEL,
     dry_run: bool = False,
     plain_http: Collection[str] = (),
     listener: Listener | None = None,
 ) -> Prewarmed:
     """Bad input raises before anything is touched. What goes wrong in a cluster is in that cluster's record."""
-    if not pools:
-        raise InputError("no context is named, and there is no default", "name each one with --context")
-    return _Run(reference, Turns(parallel), dry_run, plain_http, listener or Listener()).over(pools)
+    if not pools and not modal:
+        fix = "name each one with --context, or give --modal"
+        raise InputError("no context is named, and there is no default", fix)
+    run = _Run(reference, Turns(parallel), dry_run, plain_http, listener or Listener())
+    return run.over([*pools, *filter(None, [modal])])
 
 
 class _Run:
@@ -71,13 +76,15 @@ class _Run:
         self._listener = listener
         self._telling = threading.Lock()
         self._notes: list[str] = []
+        self._modal_is_building = False
 
-    def over(self, pools: Sequence[Pool]) -> Prewarmed:
+    def over(self, pools: Sequence[Pool | ModalCache]) -> Prewarmed:
         started = time.monotonic()
         records: dict[int, Context] = {}
 
         def work(place: int) -> None:
-            records[place] = self._context(pools[place])
+            pool = pools[place]
+            records[place] = self._context(pool) if isinstance(pool, Pool) else self._modal(pool)
 
         threads = [threading.Thread(target=work, args=(place,), daemon=True) for place in range(len(pools))]
         try:
@@ -87,7 +94,7 @@ class _Run:
                 while thread.is_alive():
                     thread.join(0.25)
                     with self._telling:
-                        self._listener.pulling(self._turns.taken)
+                        self._listener.pulling(self._turns.taken + self._modal_is_building)
         finally:
             with uninterrupted(), suppress(Abandoned):  # `harness clean` removes what is left
                 wait_out("the clusters to delete the pods", self._turns.stop, _DELETION_SECONDS)
@@ -108,10 +115,7 @@ class _Run:
             with closing(connect(pool.context, pool.settings.namespace)) as cluster:
                 self._warm(cluster, pool, nodes)
         except Exception as caught:
-            error = caught if isinstance(caught, HarnessError) else internal_error(caught)
-            problem = Problem(summary=error.message, found=error.detail or None, fix=error.fix)
-            with self._telling:
-                self._listener.lost(pool.context, problem)
+            problem = self._lost(pool.context, caught)
         return Context(
             name=pool.context,
             namespace=cluster.namespace if cluster else pool.settings.namespace,
@@ -119,6 +123,28 @@ class _Run:
             requests=cluster.requests if cluster else 0,
             error=problem,
         )
+
+    def _modal(self, cache: ModalCache) -> Context:
+        name = modal_cache.CONTEXT
+        with self._telling:
+            self._listener.planned(name, [Node(name=modal_cache.NODE, status="planned")])
+        self._modal_is_building = True
+        try:
+            node = cache.warm(self._pin.get, self._dry_run)
+        except Exception as caught:
+            return Context(name=name, kind="modal", error=self._lost(name, caught))
+        finally:
+            self._modal_is_building = False
+        with self._telling:
+            self._listener.node(name, node)
+        return Context(name=name, kind="modal", nodes=(node,))
+
+    def _lost(self, context: str, caught: Exception) -> Problem:
+        error = caught if isinstance(caught, HarnessError) else internal_error(caught)
+        problem = Problem(summary=error.message, found=error.detail or None, fix=error.fix)
+        with self._telling:
+            self._listener.lost(context, problem)
+        return problem
 
     def _warm(self, cluster: Cluster, pool: Pool, nodes: dict[str, Node]) -> None:
         def done(node: Node) -> None:

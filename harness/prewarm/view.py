@@ -3,17 +3,30 @@
 import json
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from harness.model.report import Problem
 from harness.model.secrets import Secrets
 from harness.model.units import count, format_duration, listing
-from harness.prewarm.record import Node, Prewarmed
+from harness.prewarm.record import Node, NodeStatus, Prewarmed
 from harness.prewarm.run import Listener
 from harness.report import text
 from harness.report.terminal import Terminal
 
 _MARKS = {"warmed": ("✓", "32"), "planned": ("·", "2"), "skipped": ("-", "33"), "failed": ("✗", "31")}
+
+
+def _reached(record: Prewarmed) -> Iterator[str]:
+    wanted: NodeStatus = "planned" if record.dry_run else "warmed"
+    if clusters := [context for context in record.contexts if context.kind == "kubernetes"]:
+        counts = Counter(node.status for context in clusters for node in context.nodes)
+        nodes = f"{counts[wanted]} of {count(counts.total(), 'node')}" + " would pull" * record.dry_run
+        used, contexts = sum(not context.error for context in clusters), count(len(clusters), "context")
+        where = contexts if used == len(clusters) else f"{used} of {contexts}"
+        yield f"{nodes} in {where}" if counts else "no node was reached"
+    for modal in (context for context in record.contexts if context.kind == "modal"):
+        does, does_not = ("would build", "would not build") if record.dry_run else ("has", "did not get")
+        yield f"Modal {does if any(node.status == wanted for node in modal.nodes) else does_not} the image"
 
 
 class Printout(Terminal, Listener):
@@ -34,7 +47,8 @@ class Printout(Terminal, Listener):
         self._ended[node.status] += 1
         mark, colour = _MARKS[node.status]
         said = {"warmed": node.digest, "planned": "would pull", "skipped": "skipped:"}.get(node.status)
-        reason = f"({node.reason})" if node.reason and node.status == "warmed" else node.reason
+        reason = node.reason or (node.image_id and f"as {node.image_id}")
+        reason = f"({reason})" if reason and node.status == "warmed" else reason
         name = f"{text.one_line(f'{context}/{node.name}'):<{self._width}}"
         duration = self._paint("2", f"{'' if node.seconds is None else format_duration(node.seconds):>6}")
         words = text.one_line(" ".join(filter(None, (said, reason))))
@@ -57,13 +71,9 @@ class Printout(Terminal, Listener):
     def conclusion(self, record: Prewarmed) -> None:
         counts, code = record.counts, record.exit_code
         word = "dry run" if record.dry_run else "warm" if not code else "not all warm" if counts["warmed"] else "cold"
-        reached = f"{counts['planned']} of {count(counts.total(), 'node')} would pull"
-        reached = reached if record.dry_run else f"{counts['warmed']} of {count(counts.total(), 'node')}"
         lost = [context.name for context in record.contexts if context.error]
-        contexts = count(len(record.contexts), "context")
-        where = f"{len(record.contexts) - len(lost)} of {contexts}" if lost else contexts
         word = self._paint("1;31" if code else "1;32", word)
-        summary = f"{reached} in {where}" if counts else "no node was reached"
+        summary = ", and ".join(_reached(record))
         self._print(f"\n{word}  {summary}, in {format_duration(record.seconds)}")
         named = [(f"{context.name}/{node.name}", node) for context in record.contexts for node in context.nodes]
         rows = [("image", record.pinned or record.reference), ("error", ", ".join(lost))]

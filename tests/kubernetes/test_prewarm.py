@@ -10,6 +10,7 @@ from harness.prewarm.record import Prewarmed
 from harness.prewarm.run import Pool, prewarm
 from tests.support.cli import eventually
 from tests.support.cluster_fleet import TAINT, Kubelets, Tiny, node, pulled, simulated, waiting
+from tests.support.modal_service import running_service
 
 OTHER = "sha256:" + "0" * 64
 
@@ -83,6 +84,16 @@ def test_two_contexts_are_warmed_and_the_unreachable_third_is_named(cluster, nam
         assert "not all warm  2 of 2 nodes in 2 of 3 contexts" in run.stdout
         assert namespace.pods() == []
         assert node_has(second, image.pinned)
+
+
+def test_a_build_that_fails_on_modal_does_not_stop_a_cluster(cluster, namespace, harness, tiny):
+    with running_service(harness.folder) as service:
+        service.failure = "no room"
+        env = {**service.env, "KUBECONFIG": str(namespace.kubeconfig)}
+        run = harness.run("prewarm", "--image", tiny.pinned, "--context", "test", "--modal", env=env).expect(1)
+    lines = sorted(line.split()[:2] for line in run.stdout.splitlines() if line.startswith(("✓", "✗")))
+    assert lines == [["✓", f"test/{cluster.node}"], ["✗", "modal/image-cache"]]
+    assert "not all warm  1 of 1 node in 1 context, and Modal did not get the image" in run.stdout
 
 
 def test_a_private_image_needs_the_pull_secret(cluster, namespace, warm):
