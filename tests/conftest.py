@@ -50,6 +50,7 @@ SLOW = (
     "doctor/test_prune.py",
     "doctor/test_venv.py",
     "lint/test_growth.py",
+    "prewarm/test_modal.py",
     "release/test_cosign.py",
     "release/test_faults.py",
     "release/test_rollback.py",
