@@ -30,13 +30,15 @@ def test_wheel_with_a_build_for_each_toolkit_is_not_rejected_and_each_build_is_r
     run = harness.local(f"""
         - {{id: elf, kind: elf, {keys}}}
         - {{id: any, kind: gpu-arch, {keys}, packages: bitsandbytes, requires: [sm_120, gfx950]}}
-        - {{id: cuda, kind: gpu-arch, {keys}, paths: '*/*_cuda126.so', requires: [sm_60, sm_87]}}
+        - {{id: cuda, kind: gpu-arch, {keys}, paths: '*/*_cuda126.so', requires: [sm_61, sm_89]}}
         - {{id: rocm, kind: gpu-arch, {keys}, paths: '*/*_rocm72.so', requires: gfx950}}
         - {{id: old-cuda, kind: gpu-arch, {keys}, paths: '*/*_cuda130.so', requires: sm_70}}
         - {{id: old-rocm, kind: gpu-arch, {keys}, paths: '*/*_rocm64.so', requires: gfx950}}
         - {{id: linker-input, kind: gpu-arch, {keys}, paths: '*/*_cuda126.so', requires: sm_100}}
+        - {{id: jetson, kind: gpu-arch, {keys}, paths: '*/*_cuda126.so', requires: sm_87}}
     """).expect(1)
-    assert list(run.statuses.values()) == ["passed", "warned", "passed", "passed", "failed", "failed", "error"]
+    assert " ".join(run.statuses.values()) == "passed warned passed passed failed failed error error"
+    assert "a Jetson is sure to run a cubin for sm_80 only with CUDA 13.2" in run.says("jetson")
     (library,) = run["cuda"]["facts"]["libraries"]
     assert library["native"] == ["sm_60", "sm_70", "sm_75", "sm_80", "sm_86", "sm_89", "sm_90"]
     assert (library["ptx"], library["relocatable_ptx"], library["complete"]) == ([], ["sm_90"], True)

@@ -16,6 +16,11 @@ _GENERIC = {
     "gfx11-generic": r"gfx11[05]\d",
     "gfx12-generic": r"gfx120\d",
 }
+_RENAMED = {(10, 1): (11, 0)}  # Jetson Thor, by CUDA 13
+# A cubin for one of these runs on no other GPU, and NVIDIA does not promise that they run any other's.
+_JETSONS = {(5, 3), (6, 2), (7, 2), (8, 7)}
+# These do run a lower minor's cubins under some JetPack releases, and the image does not say which the device has.
+_LATER_JETSONS = {(7, 2), (8, 7)}
 
 
 class Support(StrEnum):
@@ -60,6 +65,8 @@ def doubts(code: DeviceCode, architecture: str) -> list[str]:
             found.append(f"{build.architecture} ({build.form}) is only in __nv_relfatbin, the device linker's input")
         elif _fits(build, architecture) and build.form is Form.OTHER:
             found.append(f"{build.architecture} is in a form that the driver does not load, such as LTO IR")
+        elif _depends_on_jetpack(build, architecture):
+            found.append(f"a Jetson is sure to run a cubin for {build.architecture} only with CUDA 13.2 or later")
     return [*found, "the scan stopped early"] if code.stopped_early else found
 
 
@@ -71,17 +78,25 @@ def _fits(build: Build, gpu: str) -> bool:
 
 def _fits_nvidia(build: Build, gpu: str) -> bool:
     (built, suffix), (wanted, _) = _capability(build.architecture), _capability(gpu)
-    if suffix == "a":
+    if suffix == "a" or (build.form is Form.NATIVE and _JETSONS & {built, wanted}):
         return built == wanted
     if suffix == "f" or build.form is Form.NATIVE:
         return built[0] == wanted[0] and built <= wanted
     return built <= wanted
 
 
+def _depends_on_jetpack(build: Build, gpu: str) -> bool:
+    if {build.vendor, vendor_of(gpu)} != {"cuda"} or build.form is not Form.NATIVE or build.relocatable:
+        return False
+    (built, suffix), (wanted, _) = _capability(build.architecture), _capability(gpu)
+    return wanted in _LATER_JETSONS and not suffix and built[0] == wanted[0] and built < wanted
+
+
 def _capability(name: str) -> tuple[tuple[int, int], str]:
     if not (match := _SM.fullmatch(name)):
         raise ValueError(f"'{name}' is not a CUDA architecture")
-    return (int(match[1]), int(match[2])), match[3]
+    number = int(match[1]), int(match[2])
+    return _RENAMED.get(number, number), match[3]
 
 
 def _fits_amd(build: Build, gpu: str) -> bool:
