@@ -9,7 +9,8 @@ from harness.targets.answers import Vendor
 from harness.targets.protocol import Passthrough
 
 _SIGNS: dict[Accelerator, tuple[str, str]] = {  # in variables' names; in packages' and extras' names
-    "rocm": (r"ROCM_|HIP_|HSA_|PYTORCH_ROCM_ARCH$", r"(.*-)?(rocm\d*|hip|amdsmi|amd)(-|$)"),
+    # Not amd-*, which AMD also puts before tools for CPUs and for any GPU.
+    "rocm": (r"ROCM_|HIP_|HSA_|PYTORCH_ROCM_ARCH$", r"(.*-)?((rocm\d*|hip)(-|$)|amd(-gpu)?$)"),
     "cuda": (
         r"CUDA_VERSION$|NVIDIA_(VISIBLE_DEVICES|REQUIRE_CUDA)$",
         r"(.*-)?(nvidia|cuda\d*x?|cu\d\d+|cudatoolkit|cudnn|libcublas)(-|$)",
@@ -38,7 +39,8 @@ def by_packages(names: Iterable[str]) -> Accelerator | None:
 
     if (built_for := wheels.accelerator_of(builds.by_names(known))) != "none":
         return built_for
-    return next((kind for kind, (_, sign) in _SIGNS.items() if any(re.match(sign, name) for name in known)), None)
+    telling = [name for name in known if not builds.is_for_any_machine(name)]
+    return next((kind for kind, (_, sign) in _SIGNS.items() if any(re.match(sign, name) for name in telling)), None)
 
 
 def passthrough_for(wanted: Accelerator | None, hardware: Mapping[str, Vendor]) -> Passthrough | None:

@@ -34,6 +34,11 @@ def has_a_framework(names: Iterable[str]) -> bool:
     return any(found[0].framework for found in map(_row, names) if found)
 
 
+def is_for_any_machine(name: str) -> bool:
+    """Whichever vendor its name speaks of."""
+    return bool((found := _row(name)) and not found[0].build and not found[0].framework)
+
+
 def is_a_gpu_build(name: str) -> bool:
     """Its name says that it is there to compute on a GPU, unlike a library that another package brought."""
     row = found[0] if (found := _row(name)) else None
