@@ -81,6 +81,7 @@ class Gpu(Record):
     node: str | None = None
     uuid: str | None = None
     architecture: str | None = None
+    pci_id: str | None = None  # vendor and device, as in 1002:74a1
     memory: int | None = None  # in bytes; known once a `gpu` check has asked the driver
     driver: str | None = None
 
