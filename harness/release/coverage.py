@@ -3,9 +3,11 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 
 from harness.model.errors import did_you_mean
-from harness.model.report import Status, Subject
+from harness.model.gpu_names import model_of
+from harness.model.report import Gpu, Status, Subject
 from harness.model.units import listing
 from harness.registry.platform import canonical, family
 from harness.release.evidence import Evidence
@@ -164,10 +166,23 @@ def _gpus(reports: Sequence[Evidence], policy: Policy) -> Iterator[Refusal]:
         own = [evidence for evidence in reports if evidence.scenario == scenario.name]
         demands += [(model, own, f"the scenario {scenario.name}") for model in scenario.gpus]
     for model, among, what in demands:
-        names = {gpu.name: 0 for each in among if each.report.scope == "gpu" for gpu in each.report.runner.gpus}
-        if not any(is_model(name, model) for name in names):
-            found, fix = listing(names) or "no kernel ran", f"qualify this digest on {model}, and add that --report"
+        gpus = [gpu for each in among if each.report.scope == "gpu" for gpu in each.report.runner.gpus]
+        if not any(_is_gpu(gpu, model) for gpu in gpus):
+            found = listing(dict.fromkeys(map(_described, gpus))) or "no kernel ran"
+            fix = f"qualify this digest on {model}, and add that --report"
             yield refusal("gpu", f"{what} was not qualified on {model}", f"a kernel run on {model}", found, fix)
+
+
+def _is_gpu(gpu: Gpu, model: str) -> bool:
+    """An architecture does not tell the model: an MI325X is a gfx942 too."""
+    codes = (code for code in (gpu.architecture, gpu.pci_id) if code)
+    names = (name for name in (gpu.name, model_of(gpu.pci_id)) if name)
+    return any(fnmatchcase(code, model.lower()) for code in codes) or any(is_model(name, model) for name in names)
+
+
+def _described(gpu: Gpu) -> str:
+    codes = ", ".join(filter(None, (gpu.architecture, gpu.pci_id)))
+    return (model_of(gpu.pci_id) or gpu.name) + (f" ({codes})" if codes else "")
 
 
 def is_model(name: str, model: str) -> bool:

@@ -62,11 +62,15 @@ def as_the_driver_saw(runner: Runner, results: Iterable[CheckResult]) -> Runner:
     """The kernel's files give little more than a name; a `gpu` check has asked the driver itself."""
     lists = [result.facts.get("devices") for result in results if result.kind == "gpu"]
     seen = max((devices for devices in lists if isinstance(devices, list)), key=len, default=[])
-    gpus = []
+    kinds = {(gpu.architecture, gpu.pci_id) for gpu in runner.gpus}
+    architecture, pci_id = kinds.pop() if len(kinds) == 1 else (None, None)
+    alike, gpus = Gpu(name="", architecture=architecture, pci_id=pci_id), []
     for place, gpu in enumerate(map(Gpu.model_validate, seen)):
         # CUDA has an order of its own, so its devices are known by UUID. HIP keeps the kernel's order.
         in_order = runner.gpus[place : place + 1] if len(seen) == len(runner.gpus) and not gpu.uuid else ()
         known = next((other for other in runner.gpus if gpu.uuid and other.uuid == gpu.uuid), None)
-        known = known or next(iter(in_order), gpu)
-        gpus.append(known.model_copy(update={"driver": runner.driver, **gpu.model_dump(exclude_none=True)}))
+        known = known or next(iter(in_order), alike)
+        # HSA_OVERRIDE_GFX_VERSION changes the architecture that HIP tells, and not the kernel's.
+        told = gpu.model_dump(exclude_none=True, exclude={"architecture"} if known.architecture else None)
+        gpus.append(known.model_copy(update={"driver": runner.driver, **told}))
     return runner.model_copy(update={"gpus": tuple(gpus)}) if gpus else runner

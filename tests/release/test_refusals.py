@@ -14,6 +14,11 @@ from tests.support.oci import OCI, Repo
 NO_DIGESTS = {"id": None, "config_digest": None, "repository": None, "digest": None, "manifest_digest": None}
 
 
+def radeon_graphics(pci_id):
+    gpu = {"name": "AMD Radeon Graphics", "architecture": "gfx942", "pci_id": pci_id}
+    return {"runner": {"target": "docker", "gpus": [gpu]}}
+
+
 @pytest.fixture(scope="module")
 def image(staging):
     return Repo(staging.address).image()
@@ -66,6 +71,9 @@ CASES = {
     "warned check": ({"checks": [check("sync", "warned"), check("user")]}, "scenarios: {name: trainer, checks: sync}", "check: the check sync did not pass in trainer; warned in"),
     "lint's check": ({"checks": [check("sync"), check("user", kind="lint")]}, "checks: user", "check: the check user did not pass"),
     "another GPU": ({"gpu": "NVIDIA L40S"}, "gpus: L4", "gpu: the image was not qualified on L4; NVIDIA L40S"),
+    "another GPU of that architecture": (radeon_graphics("1002:74a5"), "gpus: MI300X", "gpu: the image was not qualified on MI300X; AMD Instinct MI325X (gfx942, 1002:74a5)"),
+    "a GPU whose model is not known": (radeon_graphics(None), "gpus: MI300X", "gpu: the image was not qualified on MI300X; AMD Radeon Graphics (gfx942)"),
+    "another architecture": (radeon_graphics("1002:74a1"), "gpus: gfx94", "gpu: the image was not qualified on gfx94"),
     "one GPU of two": ({}, "scenarios: {name: trainer, gpus: [H100, A100]}", "gpu: the scenario trainer was not qualified on A100"),
     "a GPU that ran no kernel": ({"scope": "cpu-only"}, "scope: cpu-only\ngpus: H100", "gpu: the image was not qualified on H100; no kernel ran"),
 }  # fmt: skip
@@ -80,6 +88,7 @@ def test_refused_for_exactly_one_reason(desk, image, refused, fields, policy, re
     ("fields", "policy"),
     [
         ({"gpu": None}, "scope: cpu-only"),
+        (radeon_graphics("1002:74a1"), "gpus: [MI300X, gfx942, gfx9*, '1002:74A1']"),
         ({"started_at": ago(days=3)}, "max_age: 4d"),
         ({"started_at": ago(minutes=-2)}, ""),
         ({"scenario": {"name": "discovered", "discovered": True}}, "scenarios: [discovered]"),

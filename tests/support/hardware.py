@@ -18,6 +18,8 @@ def nvidia_host(harness, gpus=1):
     for number in range(gpus):
         lines = f"Model: \t\t NVIDIA H100 80GB HBM3\nGPU UUID: \t {nvidia_uuid(number)}\nDevice Minor: \t {number}\n"
         harness.write(f"host/proc/driver/nvidia/gpus/0000:0{number + 1}:00.0/information", lines)
+        for name, value in {"vendor": "0x10de", "device": "0x2330"}.items():
+            harness.write(f"host/sys/bus/pci/devices/0000:0{number + 1}:00.0/{name}", f"{value}\n")
 
 
 def nvidia_job(harness, gpus, given):
@@ -35,7 +37,9 @@ def amd_host(harness, gid=4242, gpus=1):
     harness.write(f"{nodes}/0/properties", "simd_count 0\ngfx_target_version 0\ndrm_render_minor 0\n")
     for number in range(gpus):
         properties = f"gfx_target_version 90402\ndrm_render_minor {128 + number}\nunique_id {0xABC0 + number}\n"
-        harness.write(f"{nodes}/{number + 1}/properties", f"simd_count 1216\n{properties}")
+        harness.write(
+            f"{nodes}/{number + 1}/properties", f"simd_count 1216\nvendor_id 4098\ndevice_id 29857\n{properties}"
+        )
     for name in ("kfd", *(f"dri/renderD{128 + number}" for number in range(gpus))):
         path = harness.folder / "host/dev" / name
         path.parent.mkdir(parents=True, exist_ok=True)

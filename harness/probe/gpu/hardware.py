@@ -59,11 +59,13 @@ def _nvidia_gpus(root: str) -> list[dict[str, object]]:
         if lines.get("GPU Excluded") == "Yes":
             continue
         minor, uuid = lines.get("Device Minor", ""), lines.get("GPU UUID", "?")
+        ids = [text_or_empty(f"{root}/sys/bus/pci/devices/{address}/{part}").strip() for part in ("vendor", "device")]
         gpus.append(
             {
                 "name": lines.get("Model", "NVIDIA GPU"),
                 "node": f"/dev/nvidia{minor}" if minor.isdigit() else None,
                 "uuid": None if "?" in uuid else uuid,  # question marks until the GPU has first been used
+                "pci_id": ":".join(each[2:] for each in ids) if all(ids) else None,
             }
         )
     return gpus
@@ -78,12 +80,14 @@ def _amd_gpus(root: str) -> list[dict[str, object]]:
         if properties.get("simd_count") and "drm_render_minor" in properties:  # a CPU is a node too
             target = properties.get("gfx_target_version", 0)
             name = f"gfx{target // 10000}{target // 100 % 100:x}{target % 100:x}"
+            ids = [properties.get(part, 0) for part in ("vendor_id", "device_id")]
             gpus.append(
                 {
                     "name": name,
                     "architecture": name,
                     "node": f"/dev/dri/renderD{properties['drm_render_minor']}",
                     "uuid": f"GPU-{properties['unique_id']:016x}" if properties.get("unique_id") else None,
+                    "pci_id": ":".join(f"{each:04x}" for each in ids) if all(ids) else None,
                 }
             )
     return gpus

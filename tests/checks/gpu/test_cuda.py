@@ -101,7 +101,8 @@ def test_devices_are_in_the_facts_and_in_the_runner(run):
     gpu = {"name": "Stand-in 1", "architecture": "sm_90", "memory": 80 << 30, "uuid": nvidia_uuid(1)}
     assert run["working"]["facts"]["devices"][1].items() >= {**gpu, "index": 1, "verified": True}.items()
     assert run["working"]["facts"]["api_version"] == "12.8"
-    assert run.report["runner"]["gpus"][1] == {**gpu, "node": "/dev/nvidia1", "driver": "570.86.15"}
+    of_the_kernel = {"node": "/dev/nvidia1", "driver": "570.86.15", "pci_id": "10de:2330"}
+    assert run.report["runner"]["gpus"][1] == {**gpu, **of_the_kernel}
 
 
 @pytest.mark.parametrize(

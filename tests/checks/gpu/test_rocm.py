@@ -1,11 +1,15 @@
 """The probe's own code in a real container with real device nodes. AMD's real hiprtc compiles its kernel."""
 
 import json
+import re
 
 import pytest
 
+from harness.model.gpu_names import model_of
+from tests.support.downloads import conda_environment
 from tests.support.drivers import standin_driver, vendor_folder
 from tests.support.hardware import amd_host
+from tests.support.toolkit import with_amdgpu
 
 STANDIN = {"LD_LIBRARY_PATH": "/standin", "ROCM_PATH": "/rocm"}
 
@@ -71,3 +75,22 @@ def test_nodes_that_no_group_opens_are_the_runners_fault(harness, images, contai
     amd_host(harness, gid=0)
     run = harness.qualify(images.runtime, json.dumps([{"id": "device", "kind": "gpu", "env": STANDIN}]), top=container)
     assert "sky may not open /dev/kfd, /dev/dri/renderD128" in run.expect(2).says("device")
+
+
+def test_model_is_told_by_its_pci_id_whatever_hip_calls_it(harness, images, container):
+    amd_host(harness, gpus=3)
+    with_amdgpu(harness)
+    env = {**STANDIN, "STANDIN_GFX": "gfx90a"}  # as under HSA_OVERRIDE_GFX_VERSION; and HIP lists two of the three
+    checks = [{"id": name, "kind": "gpu", "env": env, "name": name} for name in ("MI300X", "MI325X")]
+    run = harness.qualify(images.runtime, json.dumps(checks), top=f"{container}\naccelerator: rocm").expect(2)
+    assert run.statuses == {"MI300X": "passed", "MI325X": "error"}
+    assert [(gpu["architecture"], gpu["pci_id"]) for gpu in run.report["runner"]["gpus"]] == [
+        ("gfx942", "1002:74a1")
+    ] * 2
+
+
+def test_models_are_named_as_libdrm_names_them():
+    table = (conda_environment("--no-deps", "libdrm=2.4.129") / "share/libdrm/amdgpu.ids").read_text()
+    named = dict(re.findall(r"^(\w{4}),\s+\w\w,\s+(AMD Instinct .*)$", table, re.MULTILINE))
+    assert "74A1" in named
+    assert {device: model_of(f"1002:{device.lower()}") for device in named} == named

@@ -24,6 +24,7 @@ from harness.checks.gpu.compute.exercise import (
 )
 from harness.checks.gpu.compute.kernel import KernelRun, Setting
 from harness.model.errors import HarnessError, ImageFault, OutOfMemory
+from harness.model.gpu_names import model_of
 from harness.model.report import Finding, Status, Step
 from harness.model.spec import Many, Regex, Size
 from harness.model.units import count, format_size, last_lines, listing
@@ -97,7 +98,8 @@ class GpuCheck(CodeCheck):
         devices, proven = run.told.devices, []
         kernel_ran = not work.findings
         if kernel_ran:
-            work.add("gpu.hidden", context.accelerator, self._unmet(devices, run.setting, context.accelerator))
+            unmet = self._unmet(devices, run.setting, context.accelerator, self._model(context))
+            work.add("gpu.hidden", context.accelerator, unmet)
             # torch goes before its collective, so that a CPU build is named as one.
             names: tuple[Framework, ...] = (*self.frameworks, "torch") if self.collective else self.frameworks
             proven = [n for n in dict.fromkeys(names) if self._framework(work, n, context.accelerator, len(devices))]
@@ -153,7 +155,15 @@ class GpuCheck(CodeCheck):
         )
         return run
 
-    def _unmet(self, devices: Sequence[Device], setting: Setting, accelerator: Vendor) -> Iterator[Blamed]:
+    def _model(self, context: Context) -> str | None:
+        """By their PCI id, if a `name` is asked for and all the GPUs are alike."""
+        gpus = context.session.ask(Hardware())[context.accelerator].gpus if self.name else ()
+        models = {model_of(gpu.pci_id) for gpu in gpus}
+        return models.pop() if len(models) == 1 else None
+
+    def _unmet(
+        self, devices: Sequence[Device], setting: Setting, accelerator: Vendor, model: str | None
+    ) -> Iterator[Blamed]:
         """The wrong hardware says nothing against the image."""
         fix = "use a runner that has it, or pick other GPUs with --gpus"
         if len(devices) < (least := max(self.count, 2 if self.collective else 1)):
@@ -169,8 +179,9 @@ class GpuCheck(CodeCheck):
                 has, needs = format_size(device.memory or 0), format_size(self.min_memory)
                 summary = f"{device.label} has {has} of memory, and the check needs {needs}"
                 yield Blamed("runner", summary, f"at least {self.min_memory} bytes", f"{device.memory} bytes", fix)
-            if self.name and not any(re.search(self.name, word or "") for word in (device.name, device.architecture)):
-                found = f"{device.name}, {device.architecture}"
+            names = [name for name in (device.name, device.architecture, model) if name]
+            if self.name and not any(re.search(self.name, name) for name in names):
+                found = ", ".join(names)
                 yield Blamed("runner", f"{device.label} is not /{self.name}/", f"a GPU named /{self.name}/", found, fix)
 
     def _framework(self, work: _Work, name: Framework, accelerator: Vendor, devices: int) -> bool:
