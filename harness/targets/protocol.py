@@ -121,6 +121,7 @@ class Backend(ABC):
     notes: Sequence[str] = ()  # where it cannot give what the scenario asks for
     early_seconds: float = 0  # of the first boot, that passed before it was asked for
     gpus_are_exclusive: bool = False  # only one session at a time can have them
+    has_container_toolkit: bool = False  # NVIDIA's, whose hook enforces an image's NVIDIA_REQUIRE_*
 
     @abstractmethod
     def open(self, purpose: Purpose) -> Session: ...

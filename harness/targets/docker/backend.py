@@ -33,6 +33,8 @@ _AMD_TOPOLOGY = "/sys/class/kfd/kfd/topology"
 
 
 class DockerBackend(Backend):
+    has_container_toolkit = True
+
     def __init__(
         self, engine: Engine, image: Pinned, container: Container, run_id: str, early_start: EarlyStart | None = None
     ) -> None:

@@ -50,6 +50,8 @@ class GpuWish:
 
 
 class KubernetesBackend(Backend):
+    has_container_toolkit = True
+
     def __init__(
         self,
         cluster: Cluster,
