@@ -52,7 +52,13 @@ class Run:
             with self.journal.step("passthrough") as step:
                 step.text = f"{chosen.accelerator}, {count(len(chosen.gpus), 'GPU')}"
                 step.text += f" ({self.target.attach(self.backend, chosen)})"
-            return replace(self, context=replace(self.context, accelerator=chosen.accelerator, has_gpu=True))
+            context = replace(self.context, accelerator=chosen.accelerator, has_gpu=True)
+            if chosen.accelerator == "cuda" and self.backend.has_container_toolkit:
+                from harness.checks.gpu.stack.admission import admit
+
+                for note in admit(context, self.target.runner, self.backend):
+                    self.journal.note(note)
+            return replace(self, context=context)
         else:
             because = f"this runner has no {f'{wanted} ' if wanted else ''}GPU"
         return replace(self, context=replace(self.context, accelerator=wanted or "none", no_gpu_because=because))

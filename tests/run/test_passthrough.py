@@ -12,6 +12,7 @@ from harness.model.report import Gpu
 from harness.run.selection import Selection, narrowed, parse
 from harness.targets import devices
 from harness.targets.protocol import Passthrough
+from tests.support.drivers import standin_nvidia_smi
 from tests.support.hardware import amd_host, nvidia_host, nvidia_uuid
 from tests.support.toolkit import with_amdgpu, with_toolkit
 
@@ -74,6 +75,29 @@ def test_image_that_excludes_the_driver_is_rejected_though_cdi_would_start_it(ha
     refusal = "nvidia-container-cli: requirement error: unsatisfied condition: cuda>=13.0, please update your driver"
     with_toolkit(harness, serves=["cdi"], info=EVERY_ROUTE, refusal=refusal)
     assert "cuda>=13.0, which driver 570.86.15" in harness.qualify(images.base, FAILS).expect(1).says("boot")
+
+
+def test_requirement_is_enforced_where_the_engine_does_not(harness, images):
+    """As under Docker 29.2, whose device request goes through CDI."""
+    nvidia_host(harness)
+    with_toolkit(harness)
+    lines = """
+        COPY nvidia-smi /usr/bin/
+        RUN chmod +x /usr/bin/nvidia-smi
+        ENV NVIDIA_REQUIRE_CUDA="cuda>=13.0 brand=tesla,driver>=535,driver<536"
+    """
+    image = images.derive(lines, {"nvidia-smi": standin_nvidia_smi(1)})
+
+    def qualify(env):
+        return harness.qualify(image, "- {kind: command, run: 'true'}", top=f"container: {{env: {{{env}}}}}")
+
+    run = qualify("").expect(1)
+    assert "asks for cuda>=13.0, which NVIDIA H100 80GB HBM3 with driver 570.86.15 does not meet" in run.says("boot")
+    assert images.leftovers(run.report["run_id"]) == []
+    run = qualify("NVIDIA_REQUIRE_CUDA: 'cuda>=12.8', NVIDIA_REQUIRE_ARCH: 'arch>=10.0'").expect(1)
+    assert run["boot"]["problems"][0]["subject"] == "NVIDIA_REQUIRE_ARCH"
+    run = qualify("NVIDIA_REQUIRE_CUDA: 'cuda>=13.0 brand=tesla,driver>=570,arch=9'").expect(0)
+    assert any(note.endswith("NVIDIA_REQUIRE_CUDA, which needs one of: brand=tesla") for note in run.report["notes"])
 
 
 def test_only_the_chosen_rocm_nodes_are_passed_and_only_their_group_opens_them(harness, images):

@@ -54,7 +54,7 @@ ALL_GPUS = NvidiaRequest("request")
 
 
 def requests_for(passthrough: Passthrough, info: Mapping[str, Any]) -> list[NvidiaRequest]:
-    """In the order to try them. The device request is first: unlike CDI, it obeys the image's NVIDIA variables."""
+    """In the order to try them. The device request is first: before Docker 29.2, it obeys the NVIDIA variables."""
     offered: dict[Route, bool] = {
         "request": True,  # an engine does not say whether it has that driver
         "cdi": bool(info.get("CDISpecDirs")),
