@@ -3,15 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from harness.checks.gpu.stack import requirement, variables, versions
+from harness.checks.gpu.stack import requirement, versions
 from harness.checks.gpu.stack.builds import Package
 from harness.checks.gpu.stack.tables import tables
 from harness.checks.gpu.stack.toolkit import Compat
 from harness.checks.gpu.stack.versions import Version
 from harness.checks.gpu.stack.violation import Level, Violation
 from harness.model.units import listing, shortened
-
-_TRUE = ("1", "t", "true")
 
 
 @dataclass(frozen=True)
@@ -73,16 +71,7 @@ def toolkit_fit(need: Need | None, driver: str, compat: Compat | None) -> Iterat
 
 
 def requirements(env: Mapping[str, str], driver: str | None) -> Iterator[Violation]:
-    if env.get("NVIDIA_DISABLE_REQUIRE", "").lower() in _TRUE:
-        return
-    stated = {
-        name: text
-        for name, text in env.items()
-        if name.startswith("NVIDIA_REQUIRE_") and not name.startswith("NVIDIA_REQUIRE_JETPACK")
-    }
-    if variables.is_legacy(env) and (cuda := versions.parse(env["CUDA_VERSION"])):
-        stated["CUDA_VERSION"] = f"cuda>={versions.show(cuda[:2])}"
-    for name, text in stated.items():
+    for name, text in requirement.stated(env).items():
         if found := _unmet(name, text, driver):
             yield found
 
@@ -92,15 +81,14 @@ def _unmet(name: str, text: str, driver: str | None) -> Violation | None:
         expected = "a condition that every node meets"
         return Violation("driver-version", level, name, summary, expected, shortened(text, 200), fix)
 
-    try:
-        parsed = requirement.parse(text)
-    except ValueError as error:
+    parsed = requirement.parse(text)
+    if invalid := requirement.first_invalid(parsed):
         # Only the toolkit's hook reads it; under CDI the container starts.
         fix = "write terms like cuda>=12.4 or brand=tesla, with a comma for and, and a space for or"
-        return finding(Level.SUSPICIOUS, f"{name} has a term that the container toolkit refuses: {error}", fix)
+        return finding(Level.SUSPICIOUS, f"{name} has a term that the container toolkit refuses: {invalid}", fix)
     if driver is None:
         return None
-    options = requirement.still_open(parsed, versions.parse(driver))
+    options = requirement.still_open(parsed, requirement.Machine(versions.parse(driver)))
     fix = "build on a CUDA base that is no newer than the fleet's driver, or upgrade the driver"
     if not options:
         return finding(Level.CERTAIN, f"{name} excludes driver {driver}: it asks for {text.split()[0][:100]}", fix)

@@ -1,46 +1,91 @@
-"""Evaluates NVIDIA_REQUIRE_* as the container toolkit does: a space is or, and a comma is and."""
+"""Evaluates NVIDIA_REQUIRE_* as libnvidia-container does: a space is or, and a comma is and."""
 
 import operator
 import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from harness.checks.gpu.stack import versions
+from harness.checks.gpu.stack import variables, versions
 from harness.checks.gpu.stack.versions import Version
 
-_TERM = re.compile(r"(?:(cuda|driver|arch)(>=|<=|!=|=|<|>)(\d{1,9}(?:\.\d{1,9}){0,5})\.?|(brand)(!=|=)([^=<>!]+))")
+_TRUE = ("1", "t", "T", "true", "True", "TRUE")  # as Go has it
+_TERM = re.compile(
+    r"(cuda|driver|arch)([<>!]?=|[<>!])(\d[\d.]*)|(brand)(!?=|!)([^=<>!].*)", re.ASCII | re.IGNORECASE | re.DOTALL
+)
+_SEMVER = re.compile(r"v?(\d{1,9})(?:\.(\d{1,9})(?:\.\d+(?:[-+].+)?)?)?", re.ASCII)
 _COMPARE = {
     "=": operator.eq,
     "!=": operator.ne,
+    "!": operator.ne,  # the library takes the start of an operator for the whole
     "<": operator.lt,
     "<=": operator.le,
     ">": operator.gt,
     ">=": operator.ge,
 }
+_HUGE = 2**64 - 1  # where its numbers end
+_LONGEST_TERM = 125  # a longer one that is false does not fit its buffer, and so counts as invalid
+# Of a data-centre or workstation card, the name does not tell the brand.
+_BRANDS = {"geforce": ("geforce", "geforcertx"), "titan": ("titan", "titanrtx", "geforce", "geforcertx")}
+
+
+@dataclass(frozen=True)
+class Machine:
+    """What is known of one GPU and its driver."""
+
+    driver: Version = ()  # the release, or only its start
+    name: str = ""
+    capability: Version = ()
+
+    def candidates(self, key: str, wanted: Version) -> list[Version]:
+        """The least and the greatest that its value could be, and `wanted` if that lies between."""
+        if key == "arch":
+            least, most = self.capability, self.capability or (_HUGE,)
+        elif key == "driver" or not self.driver:
+            least, most = self.driver, self.driver if len(self.driver) > 2 else (*self.driver, _HUGE)
+        else:
+            least = versions.newest_cuda(self.driver)
+            most = (_HUGE,) if versions.is_beyond_the_table(self.driver) else least
+        least, most = _trimmed(least), _trimmed(most)
+        return [least, most, *([wanted] if least < wanted < most else [])]
 
 
 @dataclass(frozen=True)
 class Term:
-    key: str
-    comparison: str
-    value: str
+    text: str
+    key: str = ""  # none if it is not valid
+    comparison: str = ""
+    value: str = ""
 
     def __str__(self) -> str:
-        return f"{self.key}{self.comparison}{self.value}"
+        return self.text[:100]
 
-    def holds(self, driver: Version) -> bool | None:
-        """None where the driver's version does not decide it."""
-        if self.key in ("brand", "arch"):
-            return None
-        wanted = _trimmed(versions.parse(self.value))
-        have = driver if self.key == "driver" else versions.newest_cuda(driver)
-        if self.key == "driver" and len(driver) < 3 and len(wanted) > len(driver) and wanted[: len(driver)] == driver:
-            return None
-        if self.key == "cuda" and wanted > have and versions.is_beyond_the_table(driver):
-            return None
-        return bool(_COMPARE[self.comparison](_trimmed(have), wanted))
+    def holds(self, machine: Machine) -> bool | None:
+        """None where what is known does not decide it."""
+        compare = _COMPARE[self.comparison]
+        if self.key == "brand":
+            brands = next((own for word, own in _BRANDS.items() if word in machine.name.lower()), ())
+            answers = {compare(brand, self.value) for brand in brands}
+        else:
+            wanted = _trimmed(tuple(_number(part) for part in self.value.split(".") if part))
+            answers = {compare(have, wanted) for have in machine.candidates(self.key, wanted)}
+        return answers.pop() if len(answers) == 1 else None
 
 
 Requirement = tuple[tuple[Term, ...], ...]
+
+
+def stated(env: Mapping[str, str]) -> dict[str, str]:
+    """By variable, what the container toolkit would require. All of them must hold."""
+    if env.get("NVIDIA_DISABLE_REQUIRE") in _TRUE:
+        return {}
+    found = {
+        name: text
+        for name, text in env.items()
+        if name.startswith("NVIDIA_REQUIRE_") and not name.startswith("NVIDIA_REQUIRE_JETPACK")
+    }
+    if variables.is_legacy(env) and (cuda := _SEMVER.fullmatch(env["CUDA_VERSION"])):
+        found["CUDA_VERSION"] = f"cuda>={cuda[1]}.{cuda[2] or 0}"
+    return found
 
 
 def parse(text: str) -> Requirement:
@@ -48,19 +93,43 @@ def parse(text: str) -> Requirement:
 
 
 def _term(text: str) -> Term:
-    if not (match := _TERM.fullmatch(text.lower())):
-        raise ValueError(text[:100])
-    return Term(*filter(None, match.groups()))
+    match = _TERM.fullmatch(text)
+    return Term(text, *(part.lower() for part in match.groups() if part)) if match else Term(text)
 
 
-def still_open(requirement: Requirement, driver: Version) -> list[list[Term]]:
-    """For each option that the driver does not rule out, the terms that it leaves undecided."""
-    options = [{term: term.holds(driver) for term in option} for option in requirement or ((),)]
-    possible = [option for option in options if False not in option.values()]
-    return [[term for term, holds in option.items() if holds is None] for option in possible]
+def first_invalid(requirement: Requirement) -> Term | None:
+    return next((term for option in requirement for term in option if not term.key), None)
+
+
+def still_open(requirement: Requirement, machine: Machine) -> list[list[Term]]:
+    """For each option that could admit the machine, the terms that are undecided. With none, it is refused."""
+    if not requirement or not requirement[0]:
+        return [[]]
+    return list(_open_options(requirement, machine))
+
+
+def _open_options(requirement: Requirement, machine: Machine) -> Iterator[list[Term]]:
+    """The library reads from the left, so an invalid term matters only if it is reached."""
+    for option in requirement:
+        if not option:  # bare commas end the reading, with the answer so far
+            return
+        undecided = []
+        for term in option:
+            holds = term.holds(machine) if term.key else False
+            if holds is None:
+                undecided.append(term)
+            elif not holds:
+                if not undecided and (not term.key or len(term.text) > _LONGEST_TERM):
+                    return
+                break
+        else:
+            yield undecided
+
+
+def _number(digits: str) -> int:
+    return min(int(digits.lstrip("0")[:21] or 0), _HUGE - 1)
 
 
 def _trimmed(version: Version) -> Version:
-    while version and not version[-1]:
-        version = version[:-1]
-    return version
+    length = max((place + 1 for place, number in enumerate(version) if number), default=0)
+    return version[:length]
