@@ -1,6 +1,6 @@
 """Whether uv.lock was resolved from this pyproject.toml."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
@@ -12,7 +12,7 @@ from harness.lock.conditions import cases, equivalent, is_vague, python_in
 from harness.lock.display import brief
 from harness.lock.effort import CannotTell, Effort
 from harness.lock.equivalence import same_requirements
-from harness.lock.lockfile import Lock
+from harness.lock.lockfile import Lock, Package
 from harness.lock.markers import ALWAYS, Marker, show
 from harness.lock.pyproject import Project
 from harness.lock.requirements import Requirement, Rule, StatedMetadata, parse_specifier
@@ -50,6 +50,11 @@ def compare(project: Project, lock: Lock) -> Freshness:
     return _Comparison(project, lock).run()
 
 
+def compare_folder(project: Project, lock: Lock, package: Package) -> Freshness:
+    """For a workspace member or a path source, only its requirements. Raises Unreadable."""
+    return _FolderComparison(project, lock.of_folder(package)).run()
+
+
 class _Comparison:
     def __init__(self, project: Project, lock: Lock) -> None:
         self.project = project
@@ -64,8 +69,8 @@ class _Comparison:
         self.differences: list[Difference] = []
         self.unknown: list[str] = []
 
-    def run(self) -> Freshness:
-        for what, step in (
+    def steps(self) -> Sequence[tuple[str, Callable[[], None]]]:
+        return (
             ("the project", self.identity),
             ("requires-python", self.requires_python),
             ("the list of dependencies", self.dependencies),
@@ -76,7 +81,10 @@ class _Comparison:
             ("the list of environments", self.environments),
             ("the list of options", self.options),
             ("the workspace", self.workspace),
-        ):
+        )
+
+    def run(self) -> Freshness:
+        for what, step in self.steps():
             with self.question(what):
                 step()
         return Freshness(tuple(dict.fromkeys(self.differences)), tuple(dict.fromkeys(map(brief, self.unknown))))
@@ -200,6 +208,8 @@ class _Comparison:
         declared = {entry.package: entry for entry in self.project.stated_metadata}
         locked = {entry.package: entry for entry in self.lock.inputs.stated_metadata}
         kind = "dependency-metadata"
+        if locked and not declared:
+            raise CannotTell("is only in the lock, and may come from uv.toml or from a folder above")
         self.names(kind, self.unpruned(kind, set(declared), set(locked)), locked)
         for package in sorted(declared.keys() & locked.keys()):
             self.stated_entry(declared[package], locked[package])
@@ -284,6 +294,29 @@ class _Comparison:
             with self.question(what):
                 if not same_requirements(wanted, recorded, self.pythons, self.effort):
                     self.differ(what, " | ".join(map(str, wanted)), " | ".join(map(str, recorded)))
+
+
+class _FolderComparison(_Comparison):
+    def steps(self) -> Sequence[tuple[str, Callable[[], None]]]:
+        return ("the list of dependencies", self.dependencies), ("the list of groups", self.groups)
+
+    def differ(self, what: str, declared: str | None, locked: str | None) -> None:
+        super().differ(f"{what} of {self.project.name}", declared, locked)
+
+    def groups(self) -> None:
+        if self.lock.root and self.lock.root.source.kind == "workspace":
+            super().groups()
+
+    def requirements(
+        self, kind: str, where: str, declared: Iterable[Requirement], locked: Iterable[Requirement]
+    ) -> None:
+        """A source may be set in the workspace's root, so one that has a source is compared only by its name."""
+        sides = list(declared), list(locked)
+        redirected = {each.name for side in sides for each in side if each.origin}
+        wanted, recorded = (
+            [Requirement(each.name) if each.name in redirected else each for each in side] for side in sides
+        )
+        super().requirements(kind, where, wanted, recorded)
 
 
 def _may_match(location: str, pattern: str) -> bool:

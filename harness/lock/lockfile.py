@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
@@ -10,6 +10,7 @@ from packaging.utils import canonicalize_name
 
 from harness.lock.display import brief, without_credentials
 from harness.lock.document import Node, load
+from harness.lock.errors import Unreadable
 from harness.lock.markers import ALWAYS, Marker, parse_marker
 from harness.lock.origins import Origin, git_origin, index_origin, is_local, path_origin, url_origin
 from harness.lock.requirements import (
@@ -90,6 +91,7 @@ class Lock:
     packages: tuple[Package, ...]
     root: Package | None
     inputs: Inputs
+    _metadata: Mapping[Package, Node] = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def extras(self) -> tuple[str, ...]:
@@ -133,6 +135,10 @@ class Lock:
     def rooted_at(self, member: Package) -> "Lock":
         """As `--package` sees the lock."""
         return replace(self, root=member, inputs=replace(self.inputs, extras=(), groups={}))
+
+    def of_folder(self, package: Package) -> "Lock":
+        """With what uv recorded of the pyproject.toml of a member or a path source. Raises Unreadable."""
+        return replace(self, root=package, inputs=_inputs(Node(FILE, "", None), package, self._metadata[package]))
 
     def is_needed_by(self, package: Package, name: str) -> bool:
         """With no extra, whatever the markers."""
@@ -183,13 +189,16 @@ def parse_lock(data: bytes) -> Lock:
     top = load(FILE, data)
     if top["version"].integer() != SUPPORTED_VERSION:
         raise top["version"].error(f"only version {SUPPORTED_VERSION} of the lock format is known")
+    if top["distribution"].present:
+        cause = "is in the old [[distribution]] form, which uv wrote before 0.3; delete it and run uv lock"
+        raise Unreadable(FILE, "", cause)
     members = frozenset(top["manifest"]["members"].names())
     markers: dict[str, Marker] = {}
-    packages = []
+    metadata: dict[Package, Node] = {}
     root, root_table = None, Node(FILE, "package", None)
     for table in top["package"].items():
         package = _package(table, members, markers)
-        packages.append(package)
+        metadata[package] = table["metadata"]
         if _is_root(package.source):
             if root is not None:
                 raise table["source"].error(f"{root.name} is already the project at '.'")
@@ -198,9 +207,10 @@ def parse_lock(data: bytes) -> Lock:
     return Lock(
         revision=top["revision"].integer() if top["revision"].present else 0,
         requires_python=top["requires-python"].optional(str),
-        packages=tuple(packages),
+        packages=tuple(metadata),
         root=root,
         inputs=_inputs(top, root, root_table["metadata"]),
+        _metadata=metadata,
     )
 
 

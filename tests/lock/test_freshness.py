@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness.lock.freshness import Difference, Freshness
+from harness.lock.freshness import Difference, Freshness, compare_folder
+from harness.lock.pyproject import parse_pyproject
 
 FRESH = Freshness((), ())
 HEAD = '[project]\nname = "app"\nversion = "1"\nrequires-python = ">=3.9"\n'
@@ -355,3 +356,32 @@ def test_changed_marker_is_stale_only_when_uv_says_so(new_lock_folder, before, a
 def test_marker_that_uv_drops_or_reinterprets_is_unknown(folder, marker):
     folder.lock(needs(f"alpha; {marker}"))
     assert folder.compare() == Freshness((), ("dependency alpha has a marker that releases of uv read differently",))
+
+
+def test_metadata_from_another_file_is_no_difference(folder):
+    (folder.path / "uv.toml").write_text('[[dependency-metadata]]\nname = "stated"\nversion = "3"\n')
+    assert folder.lock(HEAD).inputs.stated_metadata
+    freshness = folder.compare()
+    assert (freshness.differences, "uv.toml" in freshness.unknown[0]) == ((), True)
+
+
+MEMBER = HEAD.replace("app", "part") + 'dependencies = ["alpha>=1", "app"]\n[dependency-groups]\ntest = ["beta"]\n'
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "what"),
+    [
+        ("alpha>=1", "Alpha >= 1.0", []),
+        ("alpha>=1", "alpha>=0.5", ["dependency alpha of part"]),
+        (', "app"', "", ["dependency app of part"]),
+        ('"beta"', '"beta", "gamma"', ["dependency gamma (group test) of part"]),
+    ],
+)
+def test_edit_to_a_member_is_found_and_uv_agrees(folder, old, new, what):
+    (folder.path / "part").mkdir()
+    (folder.path / "part/pyproject.toml").write_text(MEMBER)
+    lock = folder.lock(HEAD + '[tool.uv]\nworkspace = {members = ["part"]}\nsources = {app = {workspace = true}}\n')
+    (folder.path / "part/pyproject.toml").write_text(text := MEMBER.replace(old, new))
+    freshness = compare_folder(parse_pyproject(text.encode()), lock, *lock.members)
+    assert ([difference.what for difference in freshness.differences], freshness.unknown) == (what, ())
+    assert folder.uv_finds_it_stale() == bool(what)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from harness.lock.errors import Unreadable
 from harness.lock.freshness import Freshness, compare
 from harness.lock.lockfile import Source, parse_lock
 from harness.lock.pyproject import parse_pyproject
@@ -93,3 +94,9 @@ def test_early_lock_that_pools_groups_is_compared():
     text = b'[dependency-groups]\na = ["alpha"]\nb = ["beta"]'
     assert compare(parse_pyproject(text), lock) == Freshness((), ())
     assert compare(parse_pyproject(text.replace(b"beta", b"beta>1")), lock).differences
+
+
+@pytest.mark.parametrize("source", ['"editable+."', '{ editable = "." }'])
+def test_old_form_of_the_lock_is_named(source):
+    with pytest.raises(Unreadable, match=r"uv.lock: is in the old \[\[distribution\]\] form.*run uv lock"):
+        parse_lock(f'version = 1\n[[distribution]]\nname = "a"\nversion = "1"\nsource = {source}\n'.encode())
