@@ -13,13 +13,14 @@ from harness.documents.yaml_loader import parse_yaml
 from harness.lint.workflow.jobs import job_runs, runner_context
 from harness.lint.workflow.paths import RUNNER_FOLDERS, is_within, leading_placeholder, show, variable
 from harness.lint.workflow.runners import Hosting
-from harness.lint.workflow.scope import Setting, TooLarge
+from harness.lint.workflow.scope import BY_DEFAULT, Setting, TooLarge
 from harness.lint.workflow.words import Words
 from harness.model.errors import InputError
 
 DEFAULT_NAMES = ("*UV_CACHE_DIR",)
 DEFAULT_ROOTS = ("$RUNNER_WORKSPACE", "$GITHUB_WORKSPACE")
 _RANKS = {"passed": 0, "warned": 1, "failed": 2}
+_UV_DEFAULT = f"{variable('HOME')}/.cache/uv"
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ def findings(path: Path, names: Sequence[str] = (), roots: Sequence[str] = ()) -
         raise InputError(f"{path}: too large to follow, with its matrices and aliases written out") from None
     for run in runs:
         for setting in run.settings:
-            seen.add(setting.name)
+            seen |= set() if setting.way == BY_DEFAULT else {setting.name}
             if run.hosting is Hosting.GITHUB or not any(fnmatchcase(setting.name, name) for name in patterns):
                 continue
             for value in setting.texts:
@@ -61,7 +62,9 @@ def findings(path: Path, names: Sequence[str] = (), roots: Sequence[str] = ()) -
                 worst[key] = max(worst.get(key, finding), finding, key=lambda found: _RANKS[found.status])
     jobs_line = document.position(("jobs",))[0]
     unmatched = [name for name in dict.fromkeys(names) if not any(fnmatchcase(known, name) for known in seen)]
-    found = [worst[key] for key in sorted(worst)] + [_unmatched(name, jobs_line, seen) for name in unmatched]
+    found = [worst[key] for key in sorted(worst)] + [
+        _unmatched(name, jobs_line, seen, folders[0]) for name in unmatched
+    ]
     return found or [Judged(jobs_line, "passed", f"no job on a self-hosted runner sets {' or '.join(patterns)}")]
 
 
@@ -77,20 +80,19 @@ def _root(text: str) -> str:
 def _judge(setting: Setting, value: str, roots: list[str]) -> Judged:
     name, allowed = setting.name, " or ".join(map(show, roots))
     found = f"{show(value) or 'an empty value'}, from {setting.way}"
-    fix = f'in an early step: echo "{name}={show(roots[0])}/{name.lower().removesuffix("_dir")}" >> "$GITHUB_ENV"'
+    fix = _fix(setting, roots[0])
     failed = Judged(setting.line, "failed", f"{name} is not within {allowed}", f"a path within {allowed}", found, fix)
     placeholder = leading_placeholder(value)
     if any(is_within(value, root) for root in roots):
-        if (
-            placeholder
-            and placeholder[1].startswith("RUNNER_")
-            and setting.way in ("the workflow's env", "the job's env")
-        ):
+        if _needs_a_step(setting):
             summary = f"{name} uses the `runner` context, which GitHub offers only within a step"
             return replace(failed, status="warned", summary=summary)
         return Judged(setting.line, "passed", f"{name} is {show(value)}", found=found)
     if placeholder and placeholder[0] == "?":
         return replace(failed, status="warned", summary=f"only a run can tell where {name} points")
+    if setting.way == BY_DEFAULT or is_within(value, _UV_DEFAULT):
+        # Named or not, it is on the workspace's filesystem on most runners, and a runner may have its own setting.
+        return replace(failed, status="warned", summary=f"uv's default cache is not within {allowed}")
     if value.startswith("$"):
         why = "`env:` does not expand $NAME" if setting.way.endswith("env") else "quoting keeps $NAME from expanding"
         return replace(failed, summary=f"{name} holds a literal $, because {why}")
@@ -99,6 +101,36 @@ def _judge(setting: Setting, value: str, roots: list[str]) -> Judged:
     if placeholder and placeholder[1] not in RUNNER_FOLDERS:
         return replace(failed, summary=f"{name} derives from ${placeholder[1]}, which the workflow has not set by then")
     return failed
+
+
+def _needs_a_step(setting: Setting) -> bool:
+    is_outside = setting.way in ("the workflow's env", "the job's env")
+    return is_outside and any(text.startswith("\0$RUNNER_") for text in setting.texts)
+
+
+def _fix(setting: Setting, root: str) -> str:
+    """A value from an earlier step would not help where the job sets another after it."""
+    folder, line = _folder(setting.name, root), setting.line
+    match setting.way:
+        case "export":
+            return f'change the export on line {line} to: export {setting.name}="{folder}"'
+        case "the script":
+            return f'change the assignment on line {line} to: {setting.name}="{folder}"'
+        case "$GITHUB_ENV":
+            return f'change the write on line {line} to: echo "{setting.name}={folder}" >> "$GITHUB_ENV"'
+    first_step = _first_step(setting.name, root)
+    # Other jobs may need the workflow's own, unless GitHub refuses it.
+    is_overridden = setting.way in (BY_DEFAULT, "the workflow's env") and not _needs_a_step(setting)
+    removed = "cache-local-path" if setting.way == "setup-uv" else setting.name
+    return first_step if is_overridden else f"remove {removed} from line {line}, and {first_step}"
+
+
+def _folder(name: str, root: str) -> str:
+    return f"{show(root).rstrip('/')}/{name.lower().removesuffix('_dir')}"
+
+
+def _first_step(name: str, root: str) -> str:
+    return f'begin each self-hosted job with a bash step: echo "{name}={_folder(name, root)}" >> "$GITHUB_ENV"'
 
 
 def _on_runner(finding: Judged, job: str, hosting: Hosting) -> Judged:
@@ -110,7 +142,7 @@ def _on_runner(finding: Judged, job: str, hosting: Hosting) -> Judged:
     return replace(finding, summary=f"{finding.summary} (job {job})")
 
 
-def _unmatched(name: str, line: int, seen: set[str]) -> Judged:
+def _unmatched(name: str, line: int, seen: set[str], root: str) -> Judged:
     caches = sorted(known for known in seen if "CACHE" in known.upper())
     return Judged(
         line,
@@ -118,5 +150,5 @@ def _unmatched(name: str, line: int, seen: set[str]) -> Judged:
         f"no variable matches {name}",
         f"a job that sets {name}",
         f"the cache variables {', '.join(caches[:10])}" if caches else "no cache variable",
-        "set it in the workflow, or correct the name; a contract that matches nothing proves nothing",
+        f"correct the name, or {_first_step(name.replace('*', '') or 'UV_CACHE_DIR', root)}",
     )

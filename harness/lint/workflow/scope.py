@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass, field
 
-from harness.lint.workflow.paths import RUNNER_FOLDERS, Texts, either, unknown, variable
+from harness.lint.workflow.paths import RUNNER_FOLDERS, Texts, either, joined, unknown, variable
 
 MOST_STEPS = 5_000_000
+UV_CACHE = "UV_CACHE_DIR"
+BY_DEFAULT = "uv's default"
 
 
 class TooLarge(Exception):
@@ -39,11 +41,15 @@ class History:
     settings: list[Setting] = field(default_factory=list)
     replaced: set[Setting] = field(default_factory=set)
     used: set[Setting] = field(default_factory=set)
+    default_cache: Setting | None = None  # where uv first ran with nothing to name its cache
     has_unseen_settings: bool = False  # a sourced file or an action may have set anything
 
     def in_effect(self) -> list[Setting]:
         """All but those that were replaced before any program could read them."""
-        return [setting for setting in self.settings if setting in self.used or setting not in self.replaced]
+        found = [setting for setting in self.settings if setting in self.used or setting not in self.replaced]
+        if self.default_cache and not any(setting.name.endswith(UV_CACHE) for setting in self.settings):
+            found.append(self.default_cache)
+        return found
 
 
 @dataclass(frozen=True)
@@ -68,6 +74,13 @@ class Scope:
         for settings in self.values.values():
             self.history.effort.spend(len(settings))
             self.history.used.update(settings)
+
+    def use_uv(self, line: int) -> None:
+        history = self.history
+        if not (history.default_cache or history.has_unseen_settings or "UV_NO_CACHE" in self.values):
+            homes = self.read("XDG_CACHE_HOME") if "XDG_CACHE_HOME" in self.values else None
+            folders = joined([homes, ("/uv",)] if homes else [self.read("HOME"), ("/.cache/uv",)])
+            history.default_cache = Setting(UV_CACHE, line, BY_DEFAULT, folders)
 
     def read(self, name: str) -> Texts:
         self.history.effort.spend(10 + len(self.values.get(name, ())))

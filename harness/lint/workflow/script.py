@@ -17,6 +17,7 @@ _CLOSERS = {"}": ("{",), ")": ("(",), "fi": ("if",), "esac": ("case",), "done": 
 _FILLERS = frozenset({"then", "else", "elif", "do", "!", "time"})
 _DECLARATIONS = frozenset({"export", "declare", "typeset", "readonly", "local"})
 _READS_NO_CACHE = _DECLARATIONS | {"echo", "printf", "cat", "tee", "set", "mkdir", "[", "[[", "test", "cd"}
+_FILLS_THE_CACHE = frozenset({"sync", "run", "install", "add", "build"})
 
 # A line of output: where in the script it is written, what it may be, and whether it is sure to be written.
 _Line = tuple[int, Texts, bool]
@@ -67,6 +68,8 @@ class Script:
             return piped
         if words[0] not in _READS_NO_CACHE:
             scope.use()
+        if _fills_the_default_cache(words):
+            scope.use_uv(self._line_of(command.line))
         if words[0] in ("source", ".", "eval", "read"):
             scope.history.has_unseen_settings = True
         if words[0] in _DECLARATIONS:
@@ -113,6 +116,11 @@ class Script:
                     setting = replace(setting, texts=next(lines, (0, ("",)))[1])
                     next((True for _, ending, _ in lines if entry[3] in ending), None)
                 yield setting, certain and len(entries) == 1
+
+
+def _fills_the_default_cache(words: list[str]) -> bool:
+    is_uv = words[0] == "uvx" or (words[0] == "uv" and not _FILLS_THE_CACHE.isdisjoint(words))
+    return is_uv and not any(word.startswith(("--cache-dir", "--no-cache")) for word in words)
 
 
 def _formatted(arguments: list[Texts]) -> Iterator[str]:

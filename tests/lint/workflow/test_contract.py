@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 from textwrap import dedent, indent
 
@@ -66,7 +67,7 @@ def test_every_way_to_set_the_variable_is_judged(check, spelling):
     assert (working.status, "${RUNNER_WORKSPACE}/uv" in working.summary) == ("passed", True)
     text = script(spelling.replace("@", "/mnt/uv"))
     [broken] = check(text)
-    assert (broken.status, "/mnt/uv" in broken.found, "GITHUB_ENV" in broken.fix) == ("failed", True, True)
+    assert (broken.status, "/mnt/uv" in broken.found, f"line {broken.line}" in broken.fix) == ("failed", True, True)
     assert "UV_CACHE_DIR" in text.split("\n")[broken.line - 1]
 
 
@@ -84,7 +85,8 @@ def test_every_way_to_set_the_variable_is_judged(check, spelling):
         ("$RUNNER_WORKSPACE/a/../../uv", "failed", "`..`"),
         ("${RUNNER_WORKSPACE}-uv", "failed", "not within"),
         ("/mnt/$RUNNER_WORKSPACE", "failed", "not within"),
-        ("~/.cache/uv", "failed", "not within"),
+        ("~/.cache/uv", "warned", "default cache"),
+        ("~/wheels", "failed", "not within"),
         ("${{ runner.temp }}/uv", "failed", "not within"),
         ("${{ env.GITHUB_WORKSPACE }}/uv", "failed", "not within"),
         ("${OTHER:-/tmp/uv}", "failed", "not within"),
@@ -172,9 +174,88 @@ def test_matrix_pairs_each_runner_with_its_own_cache(check):
     assert statuses(check(job(body.replace("'CACHE'", "/mnt/uv"), "${{ matrix.os }}"))) == ["failed"]
 
 
+@pytest.mark.parametrize("env", ["{}", "{UV_LINK_MODE: copy}"])
+@pytest.mark.parametrize(("roots", "status"), [([], "warned"), (["HOME"], "passed")])
+def test_default_cache_has_one_verdict_whether_named_or_not(check, env, roots, status):
+    for first in ("true", 'echo "UV_CACHE_DIR=$HOME/.cache/uv" >> $GITHUB_ENV', "export UV_CACHE_DIR=~/.cache/uv/"):
+        assert statuses(check(job(f"env: {env}\nsteps:\n- run: {first}\n- run: uv sync"), roots=roots)) == [status]
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        "- run: uv --version",
+        "- run: uv sync --no-cache",
+        "- run: UV_NO_CACHE=1 uv sync",
+        "- run: XDG_CACHE_HOME=$RUNNER_WORKSPACE/c uv sync",
+        "- uses: ./.github/actions/prepare\n- run: uv sync",
+    ],
+)
+def test_default_cache_that_is_not_seen_in_use_is_not_warned_of(check, steps):
+    assert statuses(check(job(f"steps:\n{steps}"))) == ["passed"]
+
+
+def mended(text, fix):
+    """Does what the fix says, and no more."""
+    lines, command = text.split("\n"), fix.partition(": ")[2]
+    if changed := re.match(r"change the (export|assignment|write) on line (\d+) to", fix):
+        old = {"export": r"export .*", "assignment": r"\w+=\S+", "write": r"echo .*"}[changed[1]]
+        lines[int(changed[2]) - 1] = re.sub(old, command, lines[int(changed[2]) - 1], count=1)
+        return "\n".join(lines)
+    if removed := re.match(r"remove (\S+) from line (\d+), and", fix):
+        assert removed[1] in lines.pop(int(removed[2]) - 1)
+    assert "begin each self-hosted job with a bash step" in fix
+    return "\n".join(lines).replace("steps:", f"steps:\n    - shell: bash\n      run: {command}")
+
+
+def steps(*runs):
+    return job("steps:\n" + "".join(f"- run: |\n{indent(run, ' ' * 4)}\n" for run in runs))
+
+
+SYNC = "steps:\n- run: uv sync"
+FAULTS = {
+    "an export after a sound write": steps(REPAIR[5:], "export UV_CACHE_DIR=/mnt/uv\nuv sync"),
+    "an assignment": steps(REPAIR[5:], "UV_CACHE_DIR=/mnt/uv uv sync"),
+    "a later write": steps(REPAIR[5:], "echo UV_CACHE_DIR=/mnt/uv >> $GITHUB_ENV", "uv sync"),
+    "single quotes": steps("echo 'UV_CACHE_DIR=$RUNNER_WORKSPACE/uv' >> $GITHUB_ENV", "uv sync"),
+    "dots": steps("export UV_CACHE_DIR=$RUNNER_WORKSPACE/../uv\nuv sync"),
+    "an unset variable": steps("export UV_CACHE_DIR=$BASE/uv\nuv sync"),
+    "a value that only a run can tell": steps("export UV_CACHE_DIR=$(./pick)\nuv sync"),
+    "a loop": steps("for UV_CACHE_DIR in /a /b; do true; done\nuv sync"),
+    "the default, named": steps("export UV_CACHE_DIR=~/.cache/uv\nuv sync"),
+    "the default": job(SYNC),
+    "the workflow's env": job(SYNC, top=BROKEN),
+    "the job's env": job(f"{BROKEN}\n{SYNC}"),
+    "the container's env": job(f"container:\n  image: x\n  {BROKEN}\n{SYNC}"),
+    "the step's env": job(f"{SYNC}\n  {BROKEN}"),
+    "a literal $": job(f"{SYNC}\n  env: {{UV_CACHE_DIR: $RUNNER_WORKSPACE/uv}}"),
+    "the runner context": job(SYNC, top="env: {UV_CACHE_DIR: '${{ runner.workspace }}/uv'}"),
+    "setup-uv": job("steps:\n- uses: astral-sh/setup-uv@v6\n  with: {cache-local-path: /tmp/uv}\n- run: uv sync"),
+    "another shell": job("steps:\n- shell: pwsh\n  run: |\n    $env:UV_CACHE_DIR = 'C:/uv'\n    uv sync"),
+    "an unknown runner": job(f"{BROKEN}\n{SYNC}", "${{ inputs.runner }}"),
+    "two jobs": job(SYNC, top=BROKEN) + job(SYNC).replace("jobs:\n  test", "  other"),
+}
+
+
+@pytest.mark.parametrize("roots", [[], ["RUNNER_TEMP"], ["/nvme/"]], ids=str)
+@pytest.mark.parametrize("text", FAULTS.values(), ids=FAULTS)
+def test_applying_a_fix_clears_its_finding(check, text, roots):
+    found = [finding for finding in check(text, roots=roots) if finding.status != "passed"]
+    assert found
+    for finding in reversed(found):
+        text = mended(text, finding.fix)
+    assert set(statuses(check(text, roots=roots))) == {"passed"}, text
+
+
+@pytest.mark.parametrize("name", ["HF_HOME", "*UV_CACHE_DIR"])
+def test_applying_the_fix_for_a_variable_that_is_never_set_clears_it(check, name):
+    [finding] = check(steps("make"), names=[name])
+    assert (finding.status, statuses(check(mended(steps("make"), finding.fix), names=[name]))) == ("failed", ["passed"])
+
+
 def test_mentions_are_not_settings(check):
     text = '# export UV_CACHE_DIR=/a\necho "UV_CACHE_DIR=/b"\ndocker run -e UV_CACHE_DIR=/c x\ncat > f <<E\nUV_CACHE_DIR=/d\nE'
-    [finding] = check(script(text))
+    [finding] = check(script(text).replace("uv sync", "make"))
     assert (finding.status, finding.summary) == ("passed", "no job on a self-hosted runner sets *UV_CACHE_DIR")
 
 
