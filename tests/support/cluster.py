@@ -222,7 +222,8 @@ def start(shared_folder, owner):
             folder.mkdir(mode=0o700)
             (folder / "settings.json").write_text(json.dumps(settings))
             with (folder / "keeper.log").open("w") as log:
-                argv = [sys.executable, "-m", "tests.support.cluster_keeper", folder]
+                argv = [sys.executable, "-m", "tests.support.keeper", folder, "tests.support.cluster_node"]
+                argv += ["api", "open", "private"]
                 streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
                 keeper = subprocess.Popen(argv, cwd=ROOT, start_new_session=True, **streams)
             try:

@@ -8,7 +8,6 @@ import ssl
 import subprocess
 import sys
 import tarfile
-import threading
 import time
 from contextlib import closing, suppress
 from hashlib import sha256
@@ -16,6 +15,7 @@ from http.client import HTTPException, HTTPSConnection
 from pathlib import Path
 
 from tests.support import cluster_settings as parts
+from tests.support.namespaces import admit, background, reap_for_ever, run, settle_in
 
 ARCHITECTURE = {"x86_64": "amd64", "aarch64": "arm64"}.get(os.uname().machine, os.uname().machine)
 _STARTS = 4
@@ -30,24 +30,15 @@ _SYSCTLS = (
 )
 
 
-def _run(*argv, **options):
-    subprocess.run(argv, check=True, **options)
-
-
-def _isolate(disk, hierarchies):
+def _isolate():
     socket.sethostname(parts.NODE)
-    _run("mount", "-t", "tmpfs", "none", "/run")
-    for place in ("/var/lib", "/var/log"):
-        (own := disk / Path(place).name).mkdir(parents=True)
-        _run("mount", "--bind", own, place)
     Path("/run/hosts").write_text(f"127.0.0.1 localhost {parts.NODE}\n")
-    _run("mount", "--bind", "/run/hosts", "/etc/hosts")
+    run("mount", "--bind", "/run/hosts", "/etc/hosts")
     for name in _SYSCTLS:
         if (real := Path("/proc/sys", name)).exists():
             (scratch := Path("/run", real.name)).write_text(real.read_text())
-            _run("mount", "--bind", scratch, real)
-    _own_cgroups(hierarchies)
-    _run("mount", "--make-rshared", "/")
+            run("mount", "--bind", scratch, real)
+    run("mount", "--make-rshared", "/")
     commands = f"""
         link set lo up
         link add node0 type veth peer name node1
@@ -56,27 +47,7 @@ def _isolate(disk, hierarchies):
         link set node0 up
         link set node1 up
     """
-    _run("ip", "-batch", "-", input=commands.strip().encode())
-
-
-def _own_cgroups(hierarchies):
-    """Mounted anew, each hierarchy has the node's own group as its root."""
-    root = Path("/sys/fs/cgroup")
-    _run("umount", "--lazy", root)
-    if only_version_2 := hierarchies == [[str(root), ""]]:
-        _run("mount", "-t", "cgroup2", "none", root)
-    else:
-        _run("mount", "-t", "tmpfs", "none", root)
-        for folder, controllers in hierarchies:
-            Path(folder).mkdir()
-            kind = ("cgroup", "-o", controllers) if controllers else ("cgroup2",)
-            _run("mount", "-t", *kind, "none", folder)
-    if only_version_2:
-        (root / "init").mkdir()
-        for process in (root / "cgroup.procs").read_text().split():
-            (root / "init/cgroup.procs").write_text(process)
-        offered = (root / "cgroup.controllers").read_text().split()
-        (root / "cgroup.subtree_control").write_text(" ".join(f"+{name}" for name in offered))
+    run("ip", "-batch", "-", input=commands.strip().encode())
 
 
 def archive(files):
@@ -101,7 +72,7 @@ def _import_pause(busybox):
     documents = {"config.json": json.dumps(config).encode(), "manifest.json": json.dumps(manifest).encode()}
     _until(Path(parts.RUNTIME).exists)
     importing = ("ctr", "--connect-timeout=300s", "-a", parts.RUNTIME, "-n", "k8s.io", "images", "import", "-")
-    _run(*importing, input=archive({**documents, "layer.tar": layer}))
+    run(*importing, input=archive({**documents, "layer.tar": layer}))
 
 
 def _until(condition):
@@ -129,49 +100,16 @@ def _supervise(name, command, log):
     os._exit(1)
 
 
-def _background(function, *args):
-    (thread := threading.Thread(target=function, args=args, daemon=True)).start()
-    return thread
-
-
-def _admit(door, port):
-    while True:
-        _background(_relay, door.accept()[0], port)
-
-
-def _relay(outer, port):
-    with outer, suppress(OSError), socket.create_connection(("127.0.0.1", port)) as inner:
-        for side in (outer, inner):
-            side.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        back = _background(_copy, inner, outer)
-        _copy(outer, inner)
-        back.join()
-
-
-def _copy(source, sink):
-    with suppress(OSError):
-        while data := source.recv(1 << 18):
-            sink.sendall(data)
-    with suppress(OSError):
-        sink.shutdown(socket.SHUT_WR)
-
-
-def _end_with_the_keeper():
-    os.read(0, 1)
-    os._exit(0)
-
-
 def main(folder, settings):
-    assert os.getpid() == 1, "only the keeper starts this, in namespaces of its own"
-    _background(_end_with_the_keeper)
-    _isolate(folder / "disk", settings["hierarchies"])
+    settle_in(folder / "disk", settings["hierarchies"])
+    _isolate()
     doors = {name: socket.socket(fileno=number) for name, number in settings["doors"].items()}
     ports = {name: door.getsockname()[1] for name, door in doors.items()}
     commands = parts.commands(folder, settings["programs"], settings["token"], ports)
 
     def start(*names):
         for name in names:
-            _background(_supervise, name, commands[name], folder / f"{name}.log")
+            background(_supervise, name, commands[name], folder / f"{name}.log")
 
     start("etcd", "kube-apiserver", "containerd", "open", "private")
     _import_pause(settings["programs"]["busybox"])
@@ -179,12 +117,10 @@ def main(folder, settings):
     start("kubelet", "kube-scheduler", "kube-controller-manager")
     for name, door in doors.items():
         # A registry has one address inside and out, as it is part of every image's name.
-        _background(_admit, door, parts.API_PORT if name == "api" else ports[name])
+        background(admit, door, parts.API_PORT if name == "api" else ports[name])
     (folder / "ports.tmp").write_text(json.dumps(ports))
     (folder / "ports.tmp").rename(folder / "ports.json")
-    while True:
-        with suppress(ChildProcessError):
-            os.wait()  # every orphan is this process's to reap
+    reap_for_ever()
 
 
 if __name__ == "__main__":

@@ -1,4 +1,6 @@
-"""Keeps one node for as long as its owner lives, and then removes all of it: `python -m ... FOLDER`.
+"""Keeps one node for as long as its owner lives, and then removes all of it.
+
+    python -m tests.support.keeper FOLDER FIRST_MODULE [DOOR ...]
 
 The node has its own network, mount, PID and cgroup namespaces. So its processes, mounts and addresses
 go when its first process does, and only its cgroups and its folder are left to remove.
@@ -51,7 +53,7 @@ def _remove_groups(groups):
         time.sleep(0.05)
 
 
-def keep(folder):
+def keep(folder, first_module, door_names):
     settings = json.loads((folder / "settings.json").read_text())
     owner = os.pidfd_open(settings["owner"]) if settings["owner"] else None
     woken, wake = socket.socketpair()
@@ -60,7 +62,7 @@ def keep(folder):
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda *_: None)
     # A socket stays in the network where it was made, so these are the host's doors into the node.
-    doors = {name: socket.create_server(("127.0.0.1", 0), backlog=512) for name in ("api", "open", "private")}
+    doors = {name: socket.create_server(("127.0.0.1", 0), backlog=512) for name in door_names}
     settings["doors"] = {name: door.fileno() for name, door in doors.items()}
     settings["hierarchies"] = [(str(place), controllers) for place, controllers, _ in hierarchies()]
     groups = []
@@ -69,7 +71,7 @@ def keep(folder):
         node = subprocess.Popen(
             [
                 *("unshare", "--net", "--mount", "--pid", "--cgroup", "--uts", "--ipc", "--propagation=private"),
-                *("--kill-child", "--mount-proc", sys.executable, "-m", "tests.support.cluster_node"),
+                *("--kill-child", "--mount-proc", sys.executable, "-m", first_module),
                 *(folder, json.dumps(settings)),
             ],
             stdin=subprocess.PIPE,  # it ends when this closes, so it does not outlive a killed keeper either
@@ -85,4 +87,4 @@ def keep(folder):
 
 
 if __name__ == "__main__":
-    keep(Path(sys.argv[1]))
+    keep(Path(sys.argv[1]), sys.argv[2], sys.argv[3:])
