@@ -6,6 +6,7 @@ import platform
 import shutil
 import subprocess
 import sys
+import tempfile
 from functools import cache
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from tests.support.sharing import alone
 
 _USERS_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 FOLDER = Path(os.environ.get("HARNESS_TEST_CACHE") or _USERS_CACHE / "harness-tests").absolute()
+_DEBIAN_KEYS = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 
 
 def cached(kind, key, fill):
@@ -86,6 +88,28 @@ def _debian_packages(names, unpack, with_dependencies):
             package.unlink()
 
     return cached("debian", (files, unpack), download)
+
+
+def debian_packages_of(suite, *names):
+    """A folder of another Debian release's packages, as first fetched, without their dependencies."""
+    if not shutil.which("apt-get") or not _DEBIAN_KEYS.exists():
+        pytest.skip(f"fetching {names[0]} needs apt-get and debian-archive-keyring")
+
+    def download(folder):
+        sources = output_of("apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)").split()
+        if not (mirror := next((source for source in sources if source.endswith("/debian/")), None)):
+            pytest.skip(f"fetching {names[0]} needs a Debian mirror among apt's sources")
+        with tempfile.TemporaryDirectory() as own:
+            Path(own, "lists").mkdir()
+            Path(own, "it.list").write_text(f"deb [signed-by={_DEBIAN_KEYS} target=Packages] {mirror} {suite} main")
+            places = {"Etc::SourceList": "none", "Etc::SourceParts": "", "State::Lists": "lists", "Cache": ""}
+            apt = ["apt-get", *(f"-oDir::{key}={own}/{place}" for key, place in places.items())]
+            output_of(*apt, "update")
+            output_of(*apt, "download", *(f"{name}/{suite}" for name in names), cwd=own)
+            for package in Path(own).glob("*.deb"):
+                output_of("dpkg", "-x", package, folder)
+
+    return cached("debian", (suite, names), download)
 
 
 def debian_program(package, path):

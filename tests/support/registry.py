@@ -10,6 +10,7 @@ from pathlib import Path
 
 from tests.support.cli import eventually
 from tests.support.downloads import debian_program
+from tests.support.second_engine import within_reach
 
 USER, PASSWORD = "tester", "correct-horse"
 _HASHED = "$2b$04$7CX8HRL4cAI5EJwrjdXzp.7MmH9k55WR3lDt36HCk3pjP5bylnHi2"  # bcrypt of the password
@@ -75,6 +76,7 @@ def running_registry(folder, auth="password", tls=None):
     registry = Registry(f"127.0.0.1:{port}", folder, program)
     try:
         registry.start()
-        yield registry
+        with within_reach(port):
+            yield registry
     finally:
         registry.kill()
