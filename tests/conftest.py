@@ -10,6 +10,7 @@ from tests.support.cli import Harness
 from tests.support.cluster import stop as stop_cluster
 from tests.support.images import Images, claim_kept_images, connect, remove_images, remove_untagged_images
 from tests.support.registry import running_registry
+from tests.support.second_engine import use_if_asked_for
 from tests.support.sharing import ROOT
 
 settings.register_profile(
@@ -59,6 +60,10 @@ SLOW = (
     "test_waits.py",
     "testing/test_pytest_check.py",
 )
+
+
+def pytest_configure(config):
+    use_if_asked_for(config)
 
 
 def pytest_collection_modifyitems(items):
