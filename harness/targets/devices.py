@@ -6,8 +6,9 @@ from typing import Literal
 
 from harness.model.errors import HarnessError
 from harness.model.report import Gpu, Record
-from harness.targets.protocol import Passthrough
-from harness.targets.queries import Query
+from harness.targets.answers import Vendor
+from harness.targets.protocol import Passthrough, Session
+from harness.targets.queries import Hardware, Query
 
 # In the order in which they apply: each indexes what the one before left. HIP reads only one of its two.
 _FILTERS = {
@@ -39,6 +40,16 @@ def given(accelerator: str, gpus: Sequence[Gpu], nodes: Mapping[str, Node], env:
     for value in filters(accelerator, env).values():
         left = _visible(left, _items(value))
     return tuple(left)
+
+
+def of_the_job(session: Session, root: str) -> dict[str, Vendor]:
+    """A job sees all of its machine's GPUs in /proc and /sys, and has only those that it was given."""
+    nodes, ours = session.ask(Nodes(root)), {}
+    for name, vendor in session.ask(Hardware(root)).items():
+        gpus = given(name, vendor.gpus, nodes, session.identity.env)
+        if vendor.has_nodes and (gpus or not vendor.gpus):
+            ours[name] = vendor.model_copy(update={"gpus": gpus})
+    return ours
 
 
 def _items(value: str) -> list[str]:

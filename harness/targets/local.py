@@ -1,13 +1,9 @@
 """Runs checks right here: inside a pod or a Slurm job, where there is no engine."""
 
 import os
-import select
 import shlex
-import subprocess
 import sys
-import tempfile
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 
 from harness.model.container import Container
@@ -18,60 +14,20 @@ from harness.targets.answers import Vendor
 from harness.targets.base import Job, Target
 from harness.targets.channel import Channel, ChannelLost, Reply
 from harness.targets.launch import probe_command
+from harness.targets.pipes import ProcessPipe
 from harness.targets.protocol import HOST_ROOT_VARIABLE, Backend, Passthrough, Purpose, Session, shell_words
-from harness.targets.queries import Hardware, Query
+from harness.targets.queries import Query
 
 _BOOT_SECONDS = 60
 _CLEAN_UP_SECONDS = 600  # the probe deletes its venv on the way out
-
-
-class _ProcessPipe:
-    def __init__(self, env: Mapping[str, str]) -> None:
-        self._stderr = tempfile.TemporaryFile()  # noqa: SIM115
-        self._inward, write_end = os.pipe()
-        # In a session of its own, Ctrl-C reaches only the harness, which then lets the probe clean up.
-        self._process = subprocess.Popen(
-            probe_command(sys.executable),
-            env={**os.environ, **env},
-            stdin=subprocess.PIPE,
-            stdout=write_end,
-            stderr=self._stderr,
-            start_new_session=True,
-        )
-        os.close(write_end)
-
-    def send(self, data: bytes) -> None:
-        if stdin := self._process.stdin:
-            stdin.write(data)
-            stdin.flush()
-
-    def receive(self, seconds: float) -> bytes:
-        if not select.select([self._inward], [], [], seconds)[0]:
-            raise TimeoutError
-        return os.read(self._inward, 1 << 20)
-
-    def stderr(self) -> str:
-        return os.pread(self._stderr.fileno(), 4000, 0).decode(errors="replace")
-
-    def close(self) -> None:
-        if self._stderr.closed:
-            return
-        self._stderr.close()
-        os.close(self._inward)
-        with suppress(OSError):
-            if self._process.stdin:
-                self._process.stdin.close()
-        try:
-            self._process.wait(_CLEAN_UP_SECONDS)
-        except subprocess.TimeoutExpired:
-            self._process.kill()
 
 
 class LocalSession(Session):
     def __init__(self, env: Mapping[str, str]) -> None:
         super().__init__()
         self._env = env
-        self._channel = Channel(_ProcessPipe(env), _BOOT_SECONDS)
+        pipe = ProcessPipe(probe_command(sys.executable), {**os.environ, **env}, _CLEAN_UP_SECONDS)
+        self._channel = Channel(pipe, _BOOT_SECONDS)
         self.identity = self._channel.identity
 
     def _exchange(self, queries: Sequence[Query[Any]]) -> list[Reply]:
@@ -108,14 +64,7 @@ class LocalBackend(Backend):
         return self._sessions[-1]
 
     def hardware(self, inspection: Session) -> dict[str, Vendor]:
-        """A job sees all of its machine's GPUs in /proc and /sys, and has only those that it was given."""
-        root = os.environ.get(HOST_ROOT_VARIABLE) or "/"
-        nodes, ours = inspection.ask(devices.Nodes(root)), {}
-        for name, vendor in inspection.ask(Hardware(root)).items():
-            gpus = devices.given(name, vendor.gpus, nodes, inspection.identity.env)
-            if vendor.has_nodes and (gpus or not vendor.gpus):
-                ours[name] = vendor.model_copy(update={"gpus": gpus})
-        return ours
+        return devices.of_the_job(inspection, os.environ.get(HOST_ROOT_VARIABLE) or "/")
 
     def attach(self, passthrough: Passthrough) -> str:
         """Whoever started this job has already passed its GPUs through."""

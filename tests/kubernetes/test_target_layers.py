@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from harness.model.errors import HarnessError
 from harness.probe.files import globs
 from harness.probe.filesystem import head
-from harness.targets.kubernetes import layers
+from harness.targets import layer_files as layers
 from tests.support.layers import layer
 
 

@@ -10,7 +10,7 @@ from importlib.resources import files
 
 from harness.model.errors import HarnessError
 from harness.model.units import last_lines
-from harness.targets.docker import own_python
+from harness.targets import own_python
 from harness.targets.docker.containers import Containers, NotAProgram
 from harness.targets.docker.settings import Settings
 

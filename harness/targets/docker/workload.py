@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from harness.model.container import Container
-from harness.targets.docker import own_python
+from harness.targets import own_python
 from harness.targets.docker.containers import Containers
 from harness.targets.docker.observer import Observer
 from harness.targets.docker.settings import Settings, changed

@@ -13,7 +13,7 @@ from harness.model.errors import HarnessError, ImageFault
 from harness.model.kubernetes import PodSettings
 from harness.model.report import Contents, Gpu, Subject
 from harness.targets.answers import Vendor
-from harness.targets.kubernetes import accounts, differences, policies, sessions, sizes
+from harness.targets.kubernetes import accounts, differences, policies, sessions
 from harness.targets.kubernetes.gpus import gpus_given
 from harness.targets.kubernetes.image import PodImage
 from harness.targets.kubernetes.launcher import Launcher
@@ -282,10 +282,10 @@ class KubernetesBackend(Backend):
         return self._launcher.image.history
 
     def layers(self) -> Contents | None:
-        return sizes.by_layer(self._launcher.image)
+        return self._launcher.image.by_layer()
 
     def waste(self, timeout: float) -> "Waste | None":
-        return sizes.waste_in_registry(self._launcher.image, timeout)
+        return self._launcher.image.waste(timeout)
 
     def hardware(self, inspection: Session) -> dict[str, Vendor]:
         """What a pod could ask for. Which GPUs it gets is known only once it has them."""

@@ -6,26 +6,17 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from harness.cluster.connection import Object
+from harness.image.remote import RemoteImage
 from harness.model.errors import HarnessError
-from harness.model.image import ImageConfig, steps_with_layers
 from harness.model.report import Subject
-from harness.model.units import listing
 from harness.registry.client import resolve
 from harness.registry.connection import Settings
 from harness.registry.errors import RegistryError
-from harness.registry.manifest import Descriptor
 from harness.registry.reference import parse_reference
 
 
 @dataclass(frozen=True)
-class PodImage:
-    name: str  # as a pod's spec has it
-    subject: Subject
-    config: ImageConfig | None = None  # None where only the nodes can read the registry
-    history: tuple[str, ...] | None = None
-    registry: Settings | None = None
-    layers: tuple[Descriptor, ...] = ()
-    steps: tuple[tuple[int, str], ...] = ()  # the number and command of the build step behind each layer
+class PodImage(RemoteImage):
     chosen_architecture: str | None = None  # where the config is unknown
 
     @property
@@ -73,30 +64,9 @@ def reported(image_id: str) -> tuple[str, str]:
 
 
 def pin(reference: str, architectures: Sequence[str], registry: Settings | None = None) -> PodImage:
-    """For the first of the nodes' architectures that the image has. Raises RegistryError."""
-    wanted = parse_reference(reference)
-    contents = resolve(wanted, registry)
-    fitting = (contents.image_for(f"linux/{name}") for name in architectures or ("amd64", "arm64"))
-    if not (image := next(filter(None, fitting), None)):
-        has = listing(image.platform for image in contents.images) or "no platform"
-        fix = "select nodes of the image's architecture with `node_selector`, or build it for these"
-        raise HarnessError(f"{reference} is for {has}, and the nodes are {listing(architectures) or 'not'}", fix)
-    subject = Subject(
-        reference=reference,
-        id=image.config_digest,
-        config_digest=image.config_digest,
-        repository=wanted.repository,
-        digest=contents.digest,
-        manifest_digest=image.digest,
-        platform=image.platform,
-    )
-    try:
-        config = ImageConfig.of(image.config.get("config") or {}, image.platform)
-        history = tuple(str(step.get("created_by") or "") for step in image.config.get("history") or ())
-    except (AttributeError, TypeError):
-        raise HarnessError(f"the config of {reference} is malformed", "build and push it again") from None
-    steps = tuple(steps_with_layers(image.config.get("history"), len(layers := image.manifest.layers)))
-    return PodImage(f"{wanted.repository}@{image.digest}", subject, config, history, registry, layers, steps)
+    """Raises RegistryError."""
+    fix = "select nodes of the image's architecture with `node_selector`, or build it for these"
+    return PodImage.pin(reference, architectures, registry, fix)
 
 
 def unread(reference: str, architectures: Sequence[str] = ()) -> PodImage:

@@ -16,7 +16,7 @@ from harness.targets.kubernetes.image import PodImage
 from harness.targets.queries import Query
 
 if TYPE_CHECKING:
-    from harness.targets.kubernetes.layers import LayerFilesystem
+    from harness.targets.layer_files import LayerFilesystem
 
 MOST_FETCHED = 2 << 30
 
@@ -42,7 +42,7 @@ class RegistryView:
         return reply_to(query, {**answer, "seconds": time.monotonic() - started})
 
     def _fetched(self) -> "LayerFilesystem | None":
-        from harness.targets.kubernetes.layers import LayerFilesystem
+        from harness.targets.layer_files import LayerFilesystem
 
         if self._has_tried or not self._image.config:
             return self._files

@@ -1,4 +1,4 @@
-"""An image's files from its layers in the registry, for when nothing in a pod can read them."""
+"""An image's files from its layers, for what no container shows of them."""
 
 import errno
 import os
@@ -6,7 +6,7 @@ import posixpath
 import stat
 import tarfile
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 
 from harness.image.layers import OPAQUE, WHITEOUT, absolute, members, opened
@@ -21,8 +21,10 @@ MOST_UNPACKED, MOST_ENTRIES = 8 << 30, 1_000_000
 class LayerFilesystem(ArchiveFilesystem):
     """Nothing is unpacked by name: the contents of all files go into one nameless temporary file."""
 
-    def __init__(self) -> None:
+    def __init__(self, keeps: Callable[[str], bool] = lambda path: True) -> None:
+        """`keeps` picks the files that can be read. Of the others, only the status is known."""
         Filesystem.__init__(self)
+        self._keeps = keeps
         self.deadline = float("inf")
         self._known = {}
         self._listed = {}
@@ -47,10 +49,8 @@ class LayerFilesystem(ArchiveFilesystem):
         added: set[str] = set()
         for member in members(archive):
             self._entries += 1
-            if (
-                max(self._entries, len(self._known)) > MOST_ENTRIES
-                or self._contents.tell() + member.size > MOST_UNPACKED
-            ):
+            size = self._contents.tell() + member.size * self._keeps(member.name)
+            if max(self._entries, len(self._known)) > MOST_ENTRIES or size > MOST_UNPACKED:
                 raise ValueError(f"the image has more than {MOST_ENTRIES:,} files or {MOST_UNPACKED >> 30} GiB")
             folder, name = posixpath.split(absolute(member.name))
             folder = self._folder(folder)
@@ -68,9 +68,11 @@ class LayerFilesystem(ArchiveFilesystem):
     def _put(self, path: str, member: tarfile.TarInfo, archive: tarfile.TarFile) -> None:
         if member.islnk():
             source = self._resolve(absolute(member.linkname), follow=False)
-            known, place = self._look(source), self._places.get(source, 0)
+            known, place = self._look(source), self._places.get(source)
             self._remove(path, set())
-            self._known[path], self._places[path] = known, place
+            self._known[path] = known
+            if place is not None:
+                self._places[path] = place
         else:
             if not (member.isdir() and path in self._listed):
                 self._remove(path, set())
@@ -78,7 +80,7 @@ class LayerFilesystem(ArchiveFilesystem):
         self._listed[posixpath.dirname(path)][posixpath.basename(path)] = member.isdir()
         if member.isdir():
             self._listed.setdefault(path, {})
-        elif member.isreg() and (file := archive.extractfile(member)):
+        elif member.isreg() and self._keeps(member.name) and (file := archive.extractfile(member)):
             self._places[path] = self._contents.tell()
             while chunk := file.read(1 << 20):
                 self._contents.write(chunk)
@@ -115,10 +117,13 @@ class LayerFilesystem(ArchiveFilesystem):
 
     def chunks(self, path: str, offset: int = 0) -> Iterator[bytes]:
         status = self._look(real := self._resolve(path, follow=True))[0]
-        if not stat.S_ISREG(status.st_mode):
+        if not stat.S_ISREG(status.st_mode) or real not in self._places:
             raise OSError(errno.EINVAL, "not a regular file", path)
         for start in range(offset, status.st_size, 1 << 20):
             yield os.pread(self._contents.fileno(), min(1 << 20, status.st_size - start), self._places[real] + start)
+
+    def walk(self) -> Iterator[tuple[str, os.stat_result]]:
+        return ((path, status) for path, (status, _) in self._known.items())
 
     def close(self) -> None:
         self._contents.close()
