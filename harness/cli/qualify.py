@@ -38,7 +38,7 @@ def qualify(
         str | None,
         typer.Option(
             metavar="REF",
-            help="The image: local if the engine has it, else pulled. Default: the scenario's `build`, or its `image`.",
+            help="The image: local if the engine has it, else pulled; or a .sif. Default: the scenario's `build` or `image`.",
         ),
     ] = None,
     scenario: Annotated[
@@ -68,7 +68,16 @@ def qualify(
         typer.Option(help="How to ask the engine for NVIDIA GPUs; `auto` takes the first way that works."),
     ] = Route.AUTO,
     accelerator: Annotated[Accelerator | None, typer.Option(help="Overrides the scenario's.")] = None,
-    target: Annotated[str, typer.Option(metavar="docker|local|k8s:CONTEXT", help="Where the checks run.")] = "docker",
+    target: Annotated[
+        str,
+        typer.Option(
+            metavar="TARGET", help="Where the checks run: docker, local, k8s:CONTEXT, apptainer or slurm[:PARTITION]."
+        ),
+    ] = "docker",
+    srun_arg: Annotated[
+        list[str] | None,
+        typer.Option(metavar="OPTION", help="On Slurm: an option for srun, as in --srun-arg=--time=30. Repeatable."),
+    ] = None,
     pod: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="On a cluster: the pods' settings, such as tolerations and resources."),
@@ -82,7 +91,7 @@ def qualify(
     ] = None,
     plain_http: Annotated[
         list[str] | None,
-        typer.Option(metavar="HOST", help="On a cluster: reads this registry without TLS. Repeatable."),
+        typer.Option(metavar="HOST", help="With no engine: reads this registry without TLS. Repeatable."),
     ] = None,
     variables: Annotated[
         list[str] | None,
@@ -142,6 +151,7 @@ def qualify(
         stall_seconds=stall_seconds,
         pod=pod_settings(pod, namespace, node_selector or ()),
         plain_http=plain_http or (),
+        srun_args=srun_arg or (),
         gpus=selection.parse(gpus),
         passthrough=None if passthrough is Route.AUTO else cast(request.Route, passthrough.value),
     )

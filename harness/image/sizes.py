@@ -17,3 +17,9 @@ def by_layer(engine: Engine, image: Pinned) -> Contents:
         if (step.get("Size") or 0) > 0
     )
     return Contents(size=sum(layer.size for layer in layers), layer_count=image.layer_count, layers=layers)
+
+
+def history(engine: Engine, image: Pinned) -> list[str]:
+    """The command of each build step, oldest first."""
+    steps = engine.call("read the image's history", lambda: engine.api.history(image.id))
+    return [str(step.get("CreatedBy") or "") for step in reversed(steps or ())]

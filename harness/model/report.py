@@ -91,6 +91,8 @@ class Runner(Record):
     engine: str | None = None
     namespace: str | None = None
     node: str | None = None  # of a cluster: where the checks ran
+    partition: str | None = None  # of Slurm
+    job: str | None = None
     accelerator: str | None = None
     gpus: tuple[Gpu, ...] = ()
     driver: str | None = None

@@ -49,4 +49,5 @@ class Request:
     sign_key: str | None = None  # a file, or env://NAME
     pod: PodSettings = field(default_factory=PodSettings.model_construct)
     pod_file: Path | None = None  # where `pod` came from, which no report may replace
-    plain_http: Sequence[str] = ()  # registries that a run on a cluster may read without TLS
+    plain_http: Sequence[str] = ()  # registries that a target with no engine may read without TLS
+    srun_args: Sequence[str] = ()

@@ -77,6 +77,9 @@ class Filesystem:
         except KeyError:
             return None
 
+    def forget_names(self) -> None:
+        self._names.clear()
+
     def _name(self, table: str, number: int) -> str | None:
         if (table, number) not in self._names:
             self._names[table, number] = self.name_of(table, number)

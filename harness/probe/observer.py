@@ -11,7 +11,7 @@ _LISTENING = "0A"
 _ENGINES_RESOLVER = "0B00007F"  # 127.0.0.11
 
 
-def _ports() -> str:
+def ports() -> "list[int]":
     found = set()
     for table in ("/proc/net/tcp", "/proc/net/tcp6"):
         try:
@@ -22,7 +22,7 @@ def _ports() -> str:
                         found.add(int(local.rpartition(":")[2], 16))
         except FileNotFoundError:  # a kernel with no IPv6
             pass
-    return " ".join(map(str, sorted(found)[:1000]))
+    return sorted(found)[:1000]
 
 
 def _say(line: str) -> None:
@@ -38,7 +38,7 @@ def main() -> None:
         answer = ""
         try:
             if verb == "ports":
-                answer = _ports()
+                answer = " ".join(map(str, ports()))
             elif verb == "connect":
                 connection.close()
                 connection = _socket.socket(_socket.AF_INET6 if ":" in words[0] else _socket.AF_INET)

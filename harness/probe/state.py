@@ -22,3 +22,14 @@ answer_descriptors: list[int] = []
 compiled: dict[str, dict[str, tuple[str, float]]] = {}
 process_groups: set[int] = set()
 owned_paths: set[str] = set()
+awaited: dict[int, int | None] = {}  # children whose wait status is wanted, whoever reaps them
+
+
+def reap() -> None:
+    """Orphans fall to process 1."""
+    try:
+        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            if ended[0] in awaited:
+                awaited[ended[0]] = ended[1]
+    except ChildProcessError:
+        pass

@@ -60,6 +60,8 @@ class _Execution:
 
     def _rows(self, check: Check, outcome: Outcome, seconds: float) -> Iterator[Checked]:
         judge = self._judge
+        if _has_failed(outcome) and (doubt := self._backend.doubt()):
+            outcome = _in_doubt(outcome, doubt)
         outcome = budgets.within_own_budget(check, judge.acceptance.applied(outcome), seconds)
         yield self._keep(judge.check(check.id, check.kind, outcome.at_severity(check.severity), seconds, check.budget))
         for name, part in outcome.parts.items():
@@ -193,6 +195,10 @@ def _without_temporary_paths(outcome: Outcome) -> Outcome:
     return replace(
         outcome, summary=lasting(outcome.summary), hint=outcome.hint and lasting(outcome.hint), problems=problems
     )
+
+
+def _has_failed(outcome: Outcome) -> bool:
+    return outcome.status is Status.FAILED or any(map(_has_failed, outcome.parts.values()))
 
 
 def _in_doubt(outcome: Outcome, shortfall: str) -> Outcome:

@@ -67,12 +67,26 @@ def _require_agreement(request: Request, kind: type[Target]) -> None:
         raise InputError("--gpus picks GPUs, and --gpu off uses none", "drop one of them")
     if request.sign_key and not kind.has_image:
         raise InputError(f"--sign-key vouches for an image, and {target} has none", "drop one of them")
-    if (request.pod.model_fields_set or request.plain_http) and not kind.takes_cluster_options:
-        given = "pod settings are" if request.pod.model_fields_set else "--plain-http is"
-        raise InputError(f"{given} for a cluster, and the target is {request.target}", "add --target k8s:CONTEXT")
+    if request.pod.model_fields_set and not kind.takes_cluster_options:
+        raise InputError(
+            f"pod settings are for a cluster, and the target is {request.target}", "add --target k8s:CONTEXT"
+        )
+    if request.plain_http and not kind.reads_registries:
+        fix = "add --target k8s:CONTEXT, apptainer or slurm"
+        raise InputError(f"--plain-http is for a cluster, and the target is {request.target}", fix)
+    if request.srun_args and not kind.takes_srun_args:
+        raise InputError(f"--srun-arg is for Slurm, and the target is {request.target}", "add --target slurm")
     if request.image is not None:
         if not kind.has_image:
             raise InputError(f"{target} checks this machine, not an image", "drop --image or --target")
+        if request.image.endswith(".sif") and (kind.takes_sif or os.path.isfile(request.image)):
+            if not kind.takes_sif:
+                raise InputError(f"{target} cannot run a .sif file", "add --target apptainer")
+            if not os.path.isfile(request.image):
+                raise InputError(f"--image: there is no file {request.image}")
+            return
+        if request.image.startswith("docker://"):
+            raise InputError("--image takes a plain reference", "leave out docker://")
         try:
             valid_reference(request.image)
         except ValueError as error:

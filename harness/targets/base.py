@@ -1,5 +1,6 @@
 """A target owns the way to its image: building, pinning and booting it. Nothing above it asks which one it has."""
 
+import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar
@@ -24,11 +25,20 @@ class Job:
     container: Container
     gpus: int  # the fewest that will do, for a target that must ask for them
 
+    @property
+    def built_name(self) -> str:
+        """For a built image that nothing names."""
+        slug = "-".join(re.findall(r"[a-z0-9]+", self.name.lower()))[:100].strip("-")
+        return f"harness-built/{slug or 'image'}:latest"
+
 
 class Target(ABC):
     has_image: ClassVar[bool] = True  # else it checks the machine that it runs on
     lints_before_build: ClassVar[bool] = False
     takes_cluster_options: ClassVar[bool] = False
+    takes_srun_args: ClassVar[bool] = False
+    takes_sif: ClassVar[bool] = False
+    reads_registries: ClassVar[bool] = False  # itself, and not through an engine
 
     def __init__(self, job: Job, start: Start, journal: Journal) -> None:
         """Contacts nothing. The report takes the public fields as they stand at the end, however far the run got."""

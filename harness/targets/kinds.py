@@ -26,6 +26,9 @@ KINDS = {
     "docker": Kind("harness.targets.docker.target:DockerTarget", "harness.targets.docker.early_start:where_it_fits"),
     "local": Kind("harness.targets.local:LocalTarget"),
     "k8s:CONTEXT": Kind("harness.targets.kubernetes.target:KubernetesTarget"),
+    "apptainer": Kind("harness.targets.apptainer.target:ApptainerTarget"),
+    "slurm": Kind("harness.targets.slurm.target:SlurmTarget"),
+    "slurm:PARTITION": Kind("harness.targets.slurm.target:SlurmTarget"),
 }
 
 

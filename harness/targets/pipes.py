@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from harness.model.interrupts import uninterrupted
 
@@ -17,14 +18,20 @@ _DYING_SECONDS = 5
 class ProcessPipe:
     """The process is to end when its input does, as that does even if the harness is killed."""
 
-    def __init__(self, argv: Sequence[str], env: Mapping[str, str], patience: float) -> None:
+    def __init__(self, argv: Sequence[str], env: Mapping[str, str], patience: float, cwd: Path | None = None) -> None:
         """`patience` is how long it may take over that."""
         self._patience = patience
         self._said = ""
         self._stderr = tempfile.TemporaryFile()  # noqa: SIM115
         # In a session of its own, Ctrl-C reaches only the harness, which then lets it clean up.
         self.process = subprocess.Popen(
-            argv, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._stderr, start_new_session=True
+            argv,
+            env=env,
+            cwd=cwd,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._stderr,
+            start_new_session=True,
         )
         assert self.process.stdin and self.process.stdout
         self._outward, self._inward = self.process.stdin, self.process.stdout

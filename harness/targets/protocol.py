@@ -58,6 +58,8 @@ class Session(ABC):
     shortfall: str | None = None  # what it lacks of what the run asked for; no failure in it is then the image's
     user_set_by: str | None = None  # what replaced the image's USER
     stricter_since: str | None = None  # why it may be denied what the scenario's container would be allowed
+    runs_as_the_caller: bool = False  # whatever the image's USER, with the caller's groups and the job's GPUs
+    hides_owners: str | None = None  # why the owners of its files are not known
 
     def __init__(self) -> None:
         self.alive = True
@@ -156,6 +158,10 @@ class Backend(ABC):
     def inspection_can_work(self) -> bool:
         """Whether an INSPECT session is also a WORK session, which saves a boot."""
         return False
+
+    def doubt(self) -> str | None:
+        """Why a failure just now may not be the image's, such as a job that is being ended. It may take a moment."""
+        return None
 
     @abstractmethod
     def close(self) -> None:

@@ -24,6 +24,12 @@ class CannotIsolate(HarnessError):
     """This target cannot make sure that a command does no harm."""
 
 
+class PortTaken(HarnessError):
+    def __init__(self, port: int) -> None:
+        message = f"could not tell: port {port} was taken before the start, on the network that it shares"
+        super().__init__(message, "drop `container.network`, or free the port")
+
+
 class Connection(Protocol):
     def send(self, data: bytes) -> None: ...
 

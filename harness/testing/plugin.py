@@ -11,7 +11,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add = parser.getgroup("harness", "testinfra's `host` on a container booted by harness").addoption
     add("--harness-image", metavar="REF", help="Boots this image, and runs the tests against it.")
     add("--harness-scenario", metavar="FILE", help="Takes the image and the container's settings from a scenario.")
-    add("--harness-target", metavar="TARGET", help="Where to boot: docker (the default), local or k8s:CONTEXT.")
+    add("--harness-target", metavar="TARGET", help="Where to boot: docker (the default), or any target of qualify.")
     add(
         "--harness-gpu",
         choices=("require", "auto", "off"),

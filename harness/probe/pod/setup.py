@@ -6,7 +6,7 @@ import os
 import signal
 
 from .. import state
-from ..process import identity, scratch
+from ..process import identity, limits, scratch
 from ..wire import encode
 from . import keeper
 
@@ -16,7 +16,7 @@ def settle(env: list[tuple[str, str]], ulimits: list[tuple[str, int, int]], isol
     state.environment.update(env)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: None)  # `pkill python` spares process 1, which the probe is elsewhere
-    refused = {name: why for name, soft, hard in ulimits if (why := _limit(name, soft, hard))}
+    refused = limits.impose(ulimits)
     still_connected = None
     if isolate:
         try:
@@ -26,21 +26,6 @@ def settle(env: list[tuple[str, str]], ulimits: list[tuple[str, int, int]], isol
         except (ImportError, OSError) as error:
             still_connected = str(error)
     return {"identity": identity.describe(), "refused": refused, "still_connected": still_connected}
-
-
-def _limit(name: str, soft: int, hard: int) -> str | None:
-    import resource
-
-    kind = getattr(resource, f"RLIMIT_{name.upper()}", None)
-    if kind is None:
-        return "there is no such limit"
-    try:
-        resource.setrlimit(kind, (soft, hard))
-    except (ValueError, OSError, OverflowError):
-        most = resource.getrlimit(kind)[1]
-        resource.setrlimit(kind, (soft if 0 <= soft < most else most, most))
-        return f"the node allows {most}"
-    return None
 
 
 def place(entries: list[tuple[str, int, bytes | str | None]]) -> None:

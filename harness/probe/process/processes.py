@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
     Changes = Iterable[tuple[str, "str | None"]]
 
-_OOM_COUNTERS = ("/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control")
+_OOM_COUNTERS = {"": "/sys/fs/cgroup{}/memory.events", "memory": "/sys/fs/cgroup/memory{}/memory.oom_control"}
 _LONGEST_LINE = 1 << 20
 
 
@@ -31,7 +31,10 @@ def environment(changes: Changes) -> dict[str, str]:
 
 
 def oom_kills() -> int:
-    found = re.search(r"^oom_kill (\d+)", "".join(text_or_empty(path) for path in _OOM_COUNTERS), re.MULTILINE)
+    """An engine shows a container its own cgroup at the top. A Slurm job's is further down."""
+    own = dict(re.findall(r"^\d+:(memory|):(/.*)$", text_or_empty("/proc/self/cgroup"), re.MULTILINE))
+    paths = [path.format(below) for kind, path in _OOM_COUNTERS.items() for below in (own.get(kind, ""), "")]
+    found = re.search(r"^oom_kill (\d+)", "".join(map(text_or_empty, paths)), re.MULTILINE)
     return int(found.group(1)) if found else 0
 
 
@@ -122,11 +125,7 @@ class Child:
         return bool(ready)
 
     def _forget(self) -> None:
-        try:
-            while os.waitpid(-1, os.WNOHANG)[0]:  # orphans fall to process 1
-                pass
-        except ChildProcessError:
-            pass
+        state.reap()
         try:
             os.killpg(self.process.pid, 0)
         except OSError:

@@ -69,7 +69,7 @@ def discover(backend: Backend, session: Session, accelerator: Accelerator | None
         is_stopped = preload and preload.status is not Status.WARNED
         plan = Plan(summary="an image in which no program starts") if is_stopped else _without_python(session)
         plan.findings |= {"plugins": preload} if preload else {}
-        plan.checks += tuple(deployment.of_the_image(config, session.identity, None))
+        plan.checks += tuple(deployment.of_the_image(config, session, None))
     else:
         known_caches = (posixpath.normpath(cache_dir),) if cache_dir else ()
         survey = session.ask(Survey(backend.search_roots, known_caches, timeout=_SURVEY_SECONDS))

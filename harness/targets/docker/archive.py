@@ -73,12 +73,12 @@ class ArchiveFilesystem(Filesystem):
                 offset = max(0, offset - len(chunk))
 
     def number_of(self, table: str, name: str) -> int | None:
-        return next((number for known, number in self._accounts(table) if known == name), None)
+        return next((number for known, number in self.accounts(table) if known == name), None)
 
     def name_of(self, table: str, number: int) -> str | None:
-        return next((name for name, known in self._accounts(table) if known == number), None)
+        return next((name for name, known in self.accounts(table) if known == number), None)
 
-    def _accounts(self, table: str) -> list[tuple[str, int]]:
+    def accounts(self, table: str) -> list[tuple[str, int]]:
         try:
             text = head(self, "/etc/passwd" if table == "user" else "/etc/group", 4 << 20).decode(errors="replace")
         except FileNotFoundError:

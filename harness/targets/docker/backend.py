@@ -22,6 +22,7 @@ from harness.targets.docker.containers import Containers, NotAProgram
 from harness.targets.docker.early_start import EarlyStart
 from harness.targets.docker.sessions import ArchiveSession, ProbeSession
 from harness.targets.docker.settings import Settings, changed
+from harness.targets.faults import no_python, swallowed_by
 from harness.targets.protocol import HOST_ROOT_VARIABLE, Backend, Passthrough, Purpose, Restriction, Session
 from harness.targets.queries import Access, Entries, Hardware, Run
 from harness.targets.started import Command, OnOutput, Started
@@ -94,9 +95,7 @@ class DockerBackend(Backend):
         return workload.start(self._containers, self._with_gpus or self._without_gpus(), python, command, on_output)
 
     def history(self) -> list[str]:
-        image = self._plain.image.id
-        layers = self._engine.call("read the image's history", lambda: self._engine.api.history(image))
-        return [str(layer.get("CreatedBy") or "") for layer in reversed(layers or ())]
+        return sizes.history(self._engine, self._plain.image)
 
     def layers(self) -> Contents:
         return sizes.by_layer(self._engine, self._plain.image)
@@ -191,16 +190,7 @@ class DockerBackend(Backend):
         except (NotAProgram, ChannelLost) as error:
             said = last_lines(error.detail) if isinstance(error, ChannelLost) else str(error)
             if settings.entrypoint:
-                fix = 'end the entrypoint with exec "$@", or drop `container.entrypoint: keep`'
-                words = " ".join(settings.entrypoint)[:200]
-                raise ImageFault(
-                    f"the entrypoint did not run its arguments: {words}",
-                    "an entrypoint that runs the command",
-                    fix,
-                    said,
-                    code="boot.entrypoint",
-                    subject=words,
-                ) from None
+                raise swallowed_by(settings.entrypoint, said) from None
             raise HarnessError("the container died as it started", None, said) from None
 
     def _first_boot(self, settings: Settings) -> Session:
@@ -237,11 +227,4 @@ class DockerBackend(Backend):
                 code="boot.platform",
                 subject=here,
             )
-        fix = "install Python in the final stage, or copy the builder's interpreter into it"
-        return ImageFault(
-            "the image has no Python 3.8 or later that starts",
-            "Python 3.8 or later",
-            fix,
-            code="python.missing",
-            subject="python3",
-        )
+        return no_python()

@@ -11,14 +11,13 @@ from typing import Any
 import docker.errors
 
 from harness.image.engine import ENGINE_FAULTS, explained
-from harness.model.errors import HarnessError
 from harness.probe.output import Output as KeptOutput
 from harness.targets.answers import Output, Ran
 from harness.targets.docker.containers import Containers, NotAProgram
 from harness.targets.docker.observer import Observer
 from harness.targets.docker.settings import Settings
 from harness.targets.docker.stream import Stream
-from harness.targets.started import Command, Connection, OnOutput, Started
+from harness.targets.started import Command, Connection, OnOutput, PortTaken, Started
 
 _MOST_READ = 1 << 20
 _YEAR = 365 * 86400
@@ -104,8 +103,7 @@ class StartedContainer(Started):
 
     def _require_own(self, port: int) -> None:
         if port in self._others_ports:
-            message = f"could not tell: port {port} was taken before the start, on the network that it shares"
-            raise HarnessError(message, "drop `container.network`, or free the port")
+            raise PortTaken(port)
 
     def run(self, argv: Sequence[str], timeout: float) -> Ran:
         deadline, kept = time.monotonic() + timeout, KeptOutput()

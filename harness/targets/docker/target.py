@@ -1,7 +1,5 @@
 """`--target docker`: the image in the engine that the user's own `docker` would reach."""
 
-import re
-
 from harness.image.engine import Engine
 from harness.image.obtain import obtain
 from harness.model.report import Subject
@@ -15,8 +13,7 @@ class DockerTarget(Target):
 
     def connect(self) -> DockerBackend:
         job, early = self._job, self._start.early if isinstance(self._start.early, EarlyStart) else None
-        slug = "-".join(re.findall(r"[a-z0-9]+", job.name.lower()))[:100].strip("-")
-        reference = job.reference or f"harness-built/{slug or 'image'}:latest"
+        reference = job.reference or job.built_name
         self.subject = Subject(reference=reference)
         engine = Engine(info=early.engine_info() if early else None)
         self._learn(engine=engine.version, cpus=engine.info.get("NCPU"), storage=engine.info.get("Driver"))

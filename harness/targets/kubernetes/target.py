@@ -16,6 +16,7 @@ _REGISTRY_RETRIES = 2  # the nodes may reach a registry that this machine does n
 
 class KubernetesTarget(Target):
     takes_cluster_options = True
+    reads_registries = True
 
     @classmethod
     def validate(cls, job: Job) -> None:

@@ -128,7 +128,8 @@ class GpuCheck(CodeCheck):
         asked = RunKernel("kernel", work.python, runtime.env, accelerator, words, factor, timeout=self.limit)
         told = work.ask("kernel", asked)
         env = runtime.environment
-        run = KernelRun(asked, told, Setting(env, session.ask(Nodes()), session.identity.name, session.is_container))
+        is_the_images = session.is_container and not session.runs_as_the_caller
+        run = KernelRun(asked, told, Setting(env, session.ask(Nodes()), session.identity.name, is_the_images))
         library = told.library or ("libcuda.so.1" if accelerator == "cuda" else "libamdhip64.so")
         work.add(
             "gpu.kernel",

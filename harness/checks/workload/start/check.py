@@ -87,7 +87,7 @@ class _Trial:
             problems = list(self._problems(started))
         unchecked = None if self._done else Outcome(Status.SKIPPED, "the command was never ready")
         if self._done and check.restart and not started.can_restart:
-            summary = "`restart` is for Docker and Podman, since a restarted pod has a fresh filesystem"
+            summary = "`restart` is for Docker and Podman, since elsewhere a second start has a fresh filesystem"
             unchecked = Outcome(Status.SKIPPED, summary, hint="run this check there, or drop `restart`")
         outcome = judged(
             problems,

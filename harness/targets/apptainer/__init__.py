@@ -1,0 +1,1 @@
+"""Runs checks under Apptainer, as the caller."""

@@ -1,0 +1,1 @@
+"""Runs checks under Apptainer, in one Slurm job."""

@@ -1,0 +1,66 @@
+"""The site's own Slurm commands."""
+
+import os
+import shutil
+import subprocess
+from dataclasses import dataclass
+
+from harness.model.errors import HarnessError
+from harness.model.units import last_lines
+
+JOB_PREFIX = "harness-"  # and the run's id
+_ANSWER_SECONDS = 120
+_FIND_THE_CLUSTER = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS", "KRB5CCNAME")
+_CHANGE_ANSWERS = ("SQUEUE_", "SINFO_", "SCANCEL_", "SLURM_STD", "SLURM_LABELIO", "SLURM_TIME_FORMAT")
+
+
+def environment() -> dict[str, str]:
+    """Inside a job, srun would start a step of that job, and take its sizes for the new one's."""
+    left_out = (*_CHANGE_ANSWERS, *(("SLURM", "SRUN_") if "SLURM_JOB_ID" in os.environ else ()))
+    return {name: value for name, value in os.environ.items() if not name.startswith(left_out)} | to_the_cluster()
+
+
+def to_the_cluster() -> dict[str, str]:
+    return {name: os.environ[name] for name in _FIND_THE_CLUSTER if name in os.environ}
+
+
+def find(name: str) -> str:
+    if not (path := shutil.which(name)):
+        raise HarnessError(f"there is no {name} on PATH", "run this on a login node of the Slurm cluster")
+    return path
+
+
+def ask(name: str, *arguments: str) -> list[str]:
+    """The lines of its answer."""
+    fix = "see whether the cluster is up: scontrol ping"
+    try:
+        ran = subprocess.run(
+            [find(name), *arguments],
+            env=environment(),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            errors="replace",
+            timeout=_ANSWER_SECONDS,
+            start_new_session=True,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise HarnessError(f"Slurm does not answer {name}", fix, str(error)) from None
+    if ran.returncode:
+        raise HarnessError(f"Slurm does not answer {name}: {last_lines(ran.stderr, 1)}", fix, last_lines(ran.stderr))
+    return ran.stdout.splitlines()
+
+
+@dataclass(frozen=True)
+class QueuedJob:
+    id: str
+    name: str
+    state: str
+    reason: str
+    time_limit: str
+    nodes: str
+
+
+def jobs(*filters: str) -> list[QueuedJob]:
+    """The caller's own."""
+    lines = ask("squeue", "--noheader", "--all", f"--user={os.getuid()}", "--format=%i|%j|%T|%r|%l|%N", *filters)
+    return [QueuedJob(*fields) for line in lines if len(fields := line.strip().split("|")) == 6]
