@@ -65,7 +65,8 @@ class User:
         return subprocess.Popen(argv, cwd=cwd or self.folder / "work", env=env, **options)
 
     def run(self, *argv, input="", **options):
-        with self.start(*argv, stdin=subprocess.PIPE, **options) as process:
+        # Apptainer finds its own files only while some process stays in the mount namespace that it leaves.
+        with self.start("timeout", "900", *argv, stdin=subprocess.PIPE, **options) as process:
             try:
                 stdout, stderr = process.communicate(input, timeout=900)
             finally:
