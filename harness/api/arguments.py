@@ -26,6 +26,7 @@ class Arguments(Spec):
     namespace: str | None
     node_selector: dict[str, str]
     plain_http: Many[str]
+    srun_args: Many[str]
     variables: dict[str, str]
     only: Many[str]
     strict: bool
@@ -38,7 +39,7 @@ class Arguments(Spec):
         labels = [f"{name}={value}" for name, value in self.node_selector.items()]
         same = {"image", "scenario", "discover", "gpu", "accelerator", "target", "variables", "only", "strict", "out"}
         return Request(
-            **self.model_dump(include={*same, "baseline", "sign_key", "plain_http", "no_start"}),
+            **self.model_dump(include={*same, "baseline", "sign_key", "plain_http", "srun_args", "no_start"}),
             stall_seconds=self.stall_timeout,
             gpus=selection.parse(self.gpus),
             passthrough=None if self.passthrough == "auto" else self.passthrough,

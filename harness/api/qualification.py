@@ -39,6 +39,7 @@ def qualify(
     namespace: str | None = None,
     node_selector: Mapping[str, str] | None = None,
     plain_http: Sequence[str] = (),
+    srun_args: Sequence[str] = (),
     variables: Mapping[str, str] | None = None,
     only: Sequence[str] = (),
     strict: bool = False,
@@ -62,11 +63,12 @@ def qualify(
         gpus: Which GPUs to take: `all`, a count, or `device=0,2`.
         passthrough: How to ask the engine for NVIDIA GPUs.
         accelerator: Overrides the scenario's.
-        target: Where the checks run: `docker`, `local` or `k8s:CONTEXT`.
+        target: Where the checks run: `docker`, `local`, `k8s:CONTEXT`, `apptainer` or `slurm[:PARTITION]`.
         pod: On a cluster: a file of the pods' settings.
         namespace: On a cluster: where pods are made. Default: the context's.
         node_selector: On a cluster: labels that the node must have.
-        plain_http: On a cluster: registries to read without TLS.
+        plain_http: With no engine: registries to read without TLS.
+        srun_args: On Slurm: options for srun, such as `--time=30`.
         variables: Values for the scenario's variables and secrets, as for --set.
         only: Ids of the checks to run, with their needs. The verdict is then `incomplete` at best.
         strict: Turns every warning into a failure.
@@ -99,6 +101,7 @@ def qualify(
             "namespace": namespace,
             "node_selector": node_selector or {},
             "plain_http": plain_http,
+            "srun_args": srun_args,
             "variables": variables or {},
             "only": only,
             "strict": strict,

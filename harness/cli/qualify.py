@@ -38,7 +38,7 @@ def qualify(
         str | None,
         typer.Option(
             metavar="REF",
-            help="The image: local if the engine has it, else pulled; or a .sif. Default: the scenario's `build` or `image`.",
+            help="Local if the engine has it, else pulled; or a .sif. Default: the scenario's `build`, or its `image`.",
         ),
     ] = None,
     scenario: Annotated[
@@ -71,7 +71,7 @@ def qualify(
     target: Annotated[
         str,
         typer.Option(
-            metavar="TARGET", help="Where the checks run: docker, local, k8s:CONTEXT, apptainer or slurm[:PARTITION]."
+            metavar="WHERE", help="Where the checks run: docker, local, k8s:CONTEXT, apptainer or slurm[:PARTITION]."
         ),
     ] = "docker",
     srun_arg: Annotated[

@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import IO, cast
 
 from harness.model.interrupts import uninterrupted
 
@@ -33,8 +34,7 @@ class ProcessPipe:
             stderr=self._stderr,
             start_new_session=True,
         )
-        assert self.process.stdin and self.process.stdout
-        self._outward, self._inward = self.process.stdin, self.process.stdout
+        self._outward, self._inward = cast(IO[bytes], self.process.stdin), cast(IO[bytes], self.process.stdout)
 
     def send(self, data: bytes) -> None:
         if self._outward.closed:

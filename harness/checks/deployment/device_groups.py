@@ -25,6 +25,9 @@ class DeviceGroupsCheck(Check):
 
     def run(self, context: Context) -> Outcome:
         session, identity = context.session, context.session.identity
+        if session.runs_as_the_caller:
+            summary = "not checked: this target runs with the caller's groups, and not those of the image's user"
+            return Outcome(Status.SKIPPED, summary, hint="run this check on Docker")
         member = self._own_groups(context)
         facts = {"uid": identity.uid, "groups": [gid for gid, _ in member.groups]}
         if identity.uid == 0:

@@ -8,7 +8,7 @@ from harness.checks.deployment import caches
 from harness.checks.deployment.queries import Unwritable
 from harness.checks.workload.config import same_account
 from harness.model.errors import HarnessError
-from harness.model.report import Finding
+from harness.model.report import Finding, Status
 from harness.model.spec import ImagePath, Many
 from harness.targets.protocol import Purpose, Session
 from harness.targets.queries import Account
@@ -26,6 +26,8 @@ class UserCheck(Check):
 
     def run(self, context: Context) -> Outcome:
         identity = context.session.identity
+        if self.non_root and context.session.runs_as_the_caller and not context.config:
+            return Outcome(Status.SKIPPED, "`non_root` not checked: a .sif does not say what its USER is")
         home = identity.env.get("HOME") or "/"
         facts = {"uid": identity.uid, "name": identity.user, "home": home}
         findings = [*self._judge(context.session, home), *(_root(context) if self.non_root else ())]
@@ -66,7 +68,7 @@ def _root(context: Context) -> Iterator[Finding]:
     """A user that this run chose says nothing of the image's own."""
     session, config = context.session, context.config
     summary = "the container runs as root"
-    if session.identity.uid != 0:
+    if session.identity.uid != 0 or session.runs_as_the_caller:
         if not session.user_set_by:
             return
         if config is None:
@@ -74,7 +76,8 @@ def _root(context: Context) -> Iterator[Finding]:
             raise HarnessError(message, "let this machine read the image's config from its registry")
         if not same_account("root", config.user, lambda table, name: session.ask(Account(table, name))):
             return
-        summary = f"the image runs as root; only {session.user_set_by} makes it {session.identity.name} here"
+        if session.identity.uid:
+            summary = f"the image runs as root; only {session.user_set_by} makes it {session.identity.name} here"
     yield Finding(
         code="user.root",
         subject="root",

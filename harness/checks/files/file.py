@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, ValidationInfo, model_vali
 from harness.checks import patterns
 from harness.checks.base import Check, Context, Outcome, failed, judged
 from harness.checks.expansion import expanded, expanded_whole
-from harness.checks.files import contents, hidden, negative_globs, presence, rules
+from harness.checks.files import contents, hidden, negative_globs, presence, rules, unseen
 from harness.model.errors import HarnessError, ImageFault
 from harness.model.report import Finding, Status
 from harness.model.spec import HostPath, Many, Mode, Regex, Size, Text, image_path
@@ -119,6 +119,8 @@ class FileCheck(Check):
 
     def run(self, context: Context) -> Outcome:
         session = context.session
+        if partial := unseen.judged_without(self, context):
+            return partial
         if self.expand:
             if not (path := (expanded if self.exists else expanded_whole)(self.path, context)):
                 message = f"{self.path} is empty in this image, so it names no file"
@@ -143,7 +145,7 @@ class FileCheck(Check):
         return outcome
 
     def _outcome(self, session: Session, entries: Sequence[Entry]) -> Outcome:
-        found = {"count": len(entries), "matches": [_shown(entry) for entry in entries[:20]]}
+        found = {"count": len(entries), "matches": [_shown(entry, session) for entry in entries[:20]]}
         if not self.exists:
             return (
                 failed(rules.unwanted(self.path, [entry.path for entry in entries]), facts=found)
@@ -211,5 +213,6 @@ class FileCheck(Check):
             yield from rules.of_access(self, path, right, bool(rights and getattr(rights, right)), user, found)
 
 
-def _shown(entry: Entry) -> dict[str, Any]:
-    return {**entry.model_dump(exclude={"lacks", "dangling"}, exclude_none=True), "mode": f"{entry.mode:04o}"}
+def _shown(entry: Entry, session: Session) -> dict[str, Any]:
+    unknown = ("uid", "gid", "owner", "group") if session.hides_owners else ()
+    return {**entry.model_dump(exclude={"lacks", "dangling", *unknown}, exclude_none=True), "mode": f"{entry.mode:04o}"}

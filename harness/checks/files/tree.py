@@ -8,7 +8,7 @@ from typing import Annotated
 from pydantic import AfterValidator, ValidationInfo, field_validator
 
 from harness.checks.base import Check, Context, Outcome, failed, judged
-from harness.checks.files import hidden, negative_globs, presence, rules
+from harness.checks.files import hidden, negative_globs, presence, rules, unseen
 from harness.model.errors import HarnessError
 from harness.model.report import Finding, Status
 from harness.model.spec import ImagePath, Many, Size, Text
@@ -62,6 +62,8 @@ class TreeCheck(Check):
 
     def run(self, context: Context) -> Outcome:
         session = context.session
+        if partial := unseen.judged_without(self, context):
+            return partial
         uid, gid = presence.numbers_of(session, self.owner, self.group)
         tree = session.ask(Tree(self.path, self.only, self.forbidden, uid, gid, timeout=self.limit))
         rerun = session.reproduce(["find", self.path, "-ls"], {}, as_root=True)

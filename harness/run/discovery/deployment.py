@@ -25,15 +25,15 @@ from harness.targets.protocol import Backend, Session
 from harness.targets.queries import Which, as_env
 
 
-def of_the_image(config: ImageConfig | None, identity: Identity, accelerator: Accelerator | None) -> Iterator[Check]:
+def of_the_image(config: ImageConfig | None, session: Session, accelerator: Accelerator | None) -> Iterator[Check]:
     if config is None:
         return
     if any((*config.entrypoint, *config.cmd)):
         yield EntrypointCheck(id="entrypoint", suspicious="warning")
     yield CredentialsCheck(id="credentials", suspicious="warning")
-    if identity.uid:
+    if session.identity.uid or session.runs_as_the_caller:
         yield UserCheck(id="user", severity="warning")
-        if accelerator == "rocm":
+        if accelerator == "rocm" and not session.runs_as_the_caller:
             yield DeviceGroupsCheck(id="device-groups", severity="warning")
 
 
@@ -46,14 +46,14 @@ def of_the_command(backend: Backend, identity: Identity, no_start: bool) -> Iter
 
 
 def of_the_jobs(
-    config: ImageConfig | None, identity: Identity, workloads: Sequence[Workload], planned: Sequence[Check]
+    config: ImageConfig | None, session: Session, workloads: Sequence[Workload], planned: Sequence[Check]
 ) -> Iterator[Check]:
     """A sync writes to its cache, so only what is shipped ready to run is tried on a read-only root.
 
     An image that runs as root shows no wish to be restricted, and its owner would not act on the answer.
     """
     imports = {check.python: check.id for check in planned if isinstance(check, ImportsCheck)}
-    for workload in workloads if config and identity.uid else ():
+    for workload in workloads if config and session.identity.uid and not session.runs_as_the_caller else ():
         if python := workload.where.get("python"):
             name, needs = f"restricted{workload.suffix}", (imports[python],)
             yield RestrictedCheck(id=name, python=python, needs=needs, caches=False, severity="warning")

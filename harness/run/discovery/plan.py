@@ -198,9 +198,9 @@ class _Planner:
 
     def _add_deployment_checks(self, projects: Sequence[FoundProject]) -> None:
         """They come after the question of what there is to prove, since they prove nothing of a job."""
-        config, identity = self._backend.config, self._session.identity
-        general = deployment.of_the_image(config, identity, self._plan.accelerator)
-        for check in (*deployment.of_the_jobs(config, identity, self._workloads, self._plan.checks), *general):
+        config = self._backend.config
+        general = deployment.of_the_image(config, self._session, self._plan.accelerator)
+        for check in (*deployment.of_the_jobs(config, self._session, self._workloads, self._plan.checks), *general):
             self._add(check, check.id)
         if config and (
             problem := deployment.only_behind_the_entrypoint(

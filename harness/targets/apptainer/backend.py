@@ -110,7 +110,8 @@ class ApptainerBackend(Backend):
                     found[name] = vendor
                     continue
                 session = stack.enter_context(closing(self._boot(self._given(plain, name))))
-                found |= {name: ours for each, ours in devices.of_the_job(session, root).items() if each == name}
+                if ours := devices.of_the_job(session, root).get(name):
+                    found[name] = ours
         return found
 
     def attach(self, passthrough: Passthrough) -> str:

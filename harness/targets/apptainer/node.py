@@ -1,4 +1,4 @@
-"""The machine that containers run on. A shell there keeps the run's scratch folders, and removes them when its input ends."""
+"""The machine that containers run on. A shell there keeps the run's scratch folders, until its input ends."""
 
 import threading
 import time

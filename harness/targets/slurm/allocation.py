@@ -19,7 +19,6 @@ from harness.targets.pipes import ProcessPipe
 from harness.targets.slurm import commands, reasons
 from harness.targets.slurm.commands import QueuedJob
 
-_BEAT_SECONDS = 10
 _LONGEST_PAUSE = 30  # between two questions to the controller, which all of a site shares
 _STATE_SECONDS = 10  # for a job that is ending to say why
 # Without --unbuffered, Slurm holds output back until a line ends.
@@ -29,7 +28,7 @@ _CANCELLER = 'if ! read -r _; then kill "$1"; sleep 1; fi; read -r _; shift; exe
 
 
 class Allocation(Node):
-    silence = 120
+    silence, beat = 120, 10.0
     has_limits = True
     _harmless = ()
 
@@ -85,7 +84,7 @@ class Allocation(Node):
 
     def _beat(self) -> None:
         with suppress(NodeLost):
-            while not self._closing.wait(_BEAT_SECONDS):
+            while not self._closing.wait(self.beat):
                 self.require_well()
 
     def launch(self, argv: Sequence[str], env: Mapping[str, str]) -> ProcessPipe:
@@ -123,11 +122,7 @@ class Allocation(Node):
                 job = self._latest() or job
             known = "SUSPENDED" if state == "resumed" and job.state == "RUNNING" else job.state
             if lost := reasons.named_ending(job.id, known, self._said()):
-                return (
-                    lost
-                    if self.job or known != "CANCELLED" or not self._was_refused()
-                    else reasons.refused(self._said())
-                )
+                return lost
             if is_settled or time.monotonic() > deadline:
                 break
             time.sleep(0.3)
@@ -135,9 +130,6 @@ class Allocation(Node):
             return reasons.refused(self._said())
         ended = NodeLost(f"Slurm job {self.job} ended before the run did", "run it again", last_lines(self._said()))
         return reasons.named_ending(self.job, "", self._said()) or ended
-
-    def _was_refused(self) -> bool:
-        return "Unable to allocate" in self._said()
 
     def close(self) -> None:
         self._closing.set()

@@ -27,10 +27,7 @@ def require_usable(given: Sequence[str]) -> None:
 
 def as_words(given: Sequence[str]) -> list[str]:
     """`--time 30` and `-A team` in one --srun-arg mean what they would in a shell."""
-    return [
-        re.sub(r"^(--[\w-]+) +|^(-\w) +", lambda found: f"{found[1]}=" if found[1] else found[2], word)
-        for word in given
-    ]
+    return [re.sub(r"^(-\w) +", r"\1", re.sub(r"^(--[\w-]+) +", r"\1=", word)) for word in given]
 
 
 def asks_for_gpus(given: Sequence[str]) -> bool:

@@ -1,4 +1,4 @@
-"""`--target slurm[:PARTITION]`: Apptainer in one Slurm job. The image is converted first, so that no GPU waits for that."""
+"""`--target slurm[:PARTITION]`: Apptainer in one Slurm job. The image is converted first, while no GPU is held."""
 
 import platform
 
