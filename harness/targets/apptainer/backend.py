@@ -97,9 +97,9 @@ class ApptainerBackend(Backend):
 
     def hardware(self, inspection: Session) -> dict[str, Vendor]:
         """A container sees the node's GPUs in /proc and /sys, but which of them are the job's only with --nv."""
-        if not self._node.has_gpus:
-            return {}
         root = os.environ.get(HOST_ROOT_VARIABLE) or "/"
+        if not (self._node.has_gpus and os.path.isdir(root)):
+            return {}
         plain, found = _changed(self._plain, entrypoint="ignore", env={}), {}
         with ExitStack() as stack:
             if root != "/":
