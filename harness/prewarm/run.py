@@ -18,8 +18,8 @@ from harness.model.units import format_duration
 from harness.model.waits import Abandoned, wait_out
 from harness.prewarm import modal_cache
 from harness.prewarm.image import Pin
-from harness.prewarm.nodes import having, survey
 from harness.prewarm.modal_cache import ModalCache
+from harness.prewarm.nodes import having, survey
 from harness.prewarm.pod import Template, rehearsed
 from harness.prewarm.record import Context, Node, Prewarmed
 from harness.prewarm.turns import Turns

@@ -41,8 +41,7 @@ def in_engine(images):
     lines = """
         COPY server /usr/local/bin/
         RUN mkdir -p /data/own /tmp/left && echo 1 > /data/roots && echo 2 > /data/own/skys && echo 3 > /tmp/left/key \\
-         && chown -R sky:sky /data/own && chmod 700 /data/own && ln -s own/skys /data/link && mknod /data/null c 1 3 \\
-         && ln -s /data/own /shortcut
+         && chown -R sky:sky /data/own && chmod 700 /data/own && ln -s own/skys /data/link && ln -s /data/own /shortcut
         ENV WORD=image
         WORKDIR /opt/app
         HEALTHCHECK CMD ["python3", "-c", "import socket; socket.create_connection(('localhost', 8000))"]
@@ -52,5 +51,5 @@ def in_engine(images):
 
 
 @pytest.fixture(scope="module")
-def image(shelf, in_engine):
-    return shelf.push(in_engine, "app")
+def image(shelf, images, in_engine):
+    return shelf.push(images.build(f"FROM {in_engine}\nRUN mknod /data/null c 1 3"), "app")

@@ -12,7 +12,7 @@ import pytest
 from tests.support.apptainer import HOME, NAME
 from tests.support.cli import eventually
 from tests.support.drivers import standin_driver
-from tests.support.hardware import nvidia_job
+from tests.support.hardware import nvidia_host
 from tests.support.servers import native_server
 
 TARGET = ("--target", "apptainer")
@@ -23,7 +23,6 @@ OWNERS = """
 - {id: by-link, kind: file, path: /data/link, owner: sky}
 - {id: link-itself, kind: file, path: /data/link, follow: false, owner: root}
 - {id: linked-folder, kind: tree, path: /shortcut, owner: sky}
-- {id: device, kind: file, path: /data/null, type: device}
 - {id: wrong-owner, kind: file, path: /data/own/skys, owner: root}
 - {id: wrong-tree, kind: tree, path: /data, owner: root}
 """
@@ -55,6 +54,7 @@ def everything(user, shelf, image):
         - {{id: mounts, kind: command, run: 'grep mounted /input/words && ! touch /input/new && touch /scratch/new'}}
         - {{id: ulimit, kind: command, run: 'test $(ulimit -n) = 777'}}
         - {{id: imports, kind: imports, modules: [json, sqlite3]}}
+        - {{id: device, kind: file, path: /data/null, type: device}}
         - {{id: size, kind: size, max: 1GB, max_wasted: 1GB}}
         - {{id: credentials, kind: credentials}}
         - {{id: user, kind: user, non_root: true}}
@@ -125,7 +125,9 @@ def test_two_runs_at_once_convert_once_and_a_thinned_sandbox_is_made_again(clust
     assert sorted("done before" in run.stdout for run in runs) == [False, True]
     (server,) = cache.glob("harness/*/image/server")
     server.unlink()
-    again = cluster_user.qualify(image, f"{checks}    - {{id: imports, kind: imports, modules: json}}".rstrip(), *TARGET).expect(1)
+    again = cluster_user.qualify(
+        image, f"{checks}    - {{id: imports, kind: imports, modules: json}}".rstrip(), *TARGET
+    ).expect(1)
     assert (again.failed, "done before" in again.stdout) == (["imports"], False)
     assert again["imports"]["problems"][0]["code"] == "python.missing"
 
@@ -173,7 +175,10 @@ def test_definition_file_that_poses_as_a_sif_runs_nothing(cluster_user):
 
 def test_nv_gives_the_jobs_gpus_and_the_hosts_driver(cluster_user, image):
     """The driver is a stand-in, which the real --nv finds through ldconfig."""
-    nvidia_job(cluster_user, gpus=2, given=(0, 1))
+    nvidia_host(cluster_user, gpus=2)
+    (nodes := cluster_user.folder / "host/dev").mkdir()
+    for name in ("nvidiactl", "nvidia0", "nvidia1"):
+        (nodes / name).symlink_to(os.devnull)
     checks = "- {id: gpu, kind: gpu}\n- {id: narrowed, kind: command, run: 'test $CUDA_VISIBLE_DEVICES = 1'}"
     options, env = (*TARGET, "--accelerator", "cuda"), {"CUDA_VISIBLE_DEVICES": "1"}
     bare = cluster_user.qualify(image, checks, *options, env=env).expect(2)

@@ -117,6 +117,14 @@ class Slurm:
         assert done.returncode == 0, f"{done}\n{self.log()[-3000:]}"
         return done.stdout
 
+    def for_root(self):
+        """The variables with which this process finds Slurm's commands."""
+        (folder := self.folder / "roots-bin").mkdir(exist_ok=True)
+        for name in ("srun", "sinfo", "squeue", "scancel"):
+            (folder / name).write_text(f'#!/bin/sh\nexec {shlex.join(self.user.as_root)} /usr/bin/{name} "$@"\n')
+            (folder / name).chmod(0o755)
+        return {"PATH": f"{folder}:{self.user.env['PATH']}", "SLURM_CONF": self.user.env["SLURM_CONF"]}
+
     def scontrol(self, *words):
         return self.root("scontrol", *words)
 

@@ -14,14 +14,20 @@ from harness.image.engine import Engine
 from harness.image.pin import pin
 from harness.model.container import Container
 from harness.model.errors import HarnessError
+from harness.model.journal import Journal
 from harness.model.kubernetes import PodSettings
+from harness.model.request import Request
+from harness.model.secrets import Secrets
+from harness.targets.base import Job
 from harness.targets.docker.backend import DockerBackend
+from harness.targets.kinds import Start, target_named
 from harness.targets.kubernetes import image as pod_image
 from harness.targets.kubernetes.backend import GpuWish, KubernetesBackend
 from harness.targets.local import LocalBackend
 from harness.targets.protocol import Purpose
 from harness.targets.queries import Access, Account, Entries, Import, Read, Run, Scratch, Tree, Which, Write
 from tests.support.cluster import cluster  # noqa: F401
+from tests.support.slurm import slurm_node  # noqa: F401
 
 CONTAINER = Container.model_validate({"env": {"GREETING": "it's $(here)"}})
 
@@ -53,7 +59,32 @@ def kubernetes(request):
         yield target, namespace.pods
 
 
-TARGETS = [local, *(pytest.param(kind, marks=pytest.mark.engine) for kind in (docker, kubernetes))]
+@contextmanager
+def converted_for(request, target, account, **env):
+    """As root, whose containers have a user namespace."""
+    images, scratch = request.getfixturevalue("images"), account.new_folder()
+    os.chown(scratch, 0, 0)
+    cache = request.getfixturevalue("slurm_node").folder / "cache"
+    env = {"PATH": account.env["PATH"], "APPTAINER_CACHEDIR": str(cache), "TMPDIR": str(scratch), **env}
+    with mock.patch.dict(os.environ, env):
+        job = Job(Request(target=target), images.working, None, "contract", CONTAINER, 0)
+        yield target_named(target)(job, Start(), Journal(mock.Mock(), Secrets())).connect(), lambda: os.listdir(scratch)
+
+
+@contextmanager
+def apptainer(request):
+    with converted_for(request, "apptainer", request.getfixturevalue("slurm_node").user) as opened:
+        yield opened
+
+
+@contextmanager
+def slurm(request):
+    with request.getfixturevalue("slurm_node").turn() as node:
+        with converted_for(request, "slurm:cpu", node.user, **node.for_root()) as (target, scratch):
+            yield target, lambda: scratch() + [job for job in node.jobs() if job["state"] != "COMPLETING"]
+
+
+TARGETS = [local, *(pytest.param(kind, marks=pytest.mark.engine) for kind in (docker, kubernetes, apptainer, slurm))]
 
 
 @pytest.fixture(scope="module", params=TARGETS)
@@ -80,7 +111,7 @@ def sh(session, script, **options):
 
 
 def test_identity_is_the_user_who_runs_commands(work):
-    assert work.identity.name == ("sky" if work.is_container else getpass.getuser())
+    assert work.identity.name == ("sky" if work.is_container and not work.runs_as_the_caller else getpass.getuser())
     assert sh(work, "id -u").stdout.text == f"{work.identity.uid}\n"
 
 

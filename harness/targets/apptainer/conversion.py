@@ -1,6 +1,7 @@
 """Has Apptainer convert an image, once: to a SIF where it can mount one, and else to a folder."""
 
 import os
+import re
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
@@ -82,7 +83,9 @@ def _convert(apptainer: Apptainer, source: Source, folder: Path, as_sif: bool, j
     if status and says_disk_is_full(said):
         raise store.unusable(said, last_lines(said, 3))
     if status:
-        raise HarnessError("Apptainer could not convert the image", "try it with apptainer pull", last_lines(said, 5))
+        causes = re.sub(r"(?m)^(INFO:|created \d+ |\[[ =|/-]*\]).*", "", said)
+        fix = "try it with apptainer build" + " --sandbox" * (not as_sif)
+        raise HarnessError("Apptainer could not convert the image", fix, last_lines(causes, 5))
     source.require_unchanged()
     store.remove(work)
     if not as_sif:

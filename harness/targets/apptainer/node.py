@@ -37,7 +37,7 @@ while :; do
   case $? in
     0) ;;
     124) remove "$scratch"; scancel --name="harness-$run" "$SLURM_JOB_ID"; exit;;
-    *) exit;;
+    *) exit 0;;
   esac
   set -- $line
   case $1 in

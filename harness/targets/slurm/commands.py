@@ -11,13 +11,17 @@ from harness.model.units import last_lines
 JOB_PREFIX = "harness-"  # and the run's id
 _ANSWER_SECONDS = 120
 _FIND_THE_CLUSTER = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS", "KRB5CCNAME")
+_SITE_DEFAULTS = ("SLURM_ACCOUNT", "SLURM_PARTITION", "SLURM_QOS", "SLURM_RESERVATION")  # no job sets these
 _CHANGE_ANSWERS = ("SQUEUE_", "SINFO_", "SCANCEL_", "SLURM_STD", "SLURM_LABELIO", "SLURM_TIME_FORMAT")
 
 
 def environment() -> dict[str, str]:
     """Inside a job, srun would start a step of that job, and take its sizes for the new one's."""
     left_out = (*_CHANGE_ANSWERS, *(("SLURM", "SRUN_") if "SLURM_JOB_ID" in os.environ else ()))
-    return {name: value for name, value in os.environ.items() if not name.startswith(left_out)} | to_the_cluster()
+    kept = {
+        name: value for name, value in os.environ.items() if name in _SITE_DEFAULTS or not name.startswith(left_out)
+    }
+    return kept | to_the_cluster()
 
 
 def to_the_cluster() -> dict[str, str]:

@@ -12,15 +12,19 @@ _OURS = (
     "jobid job-name=J partition=p clusters=M ntasks=n nodes=N input=i output=o error=e label=l pty multi-prog "
     "test-only export container chdir=D no-allocate=Z"
 )
-_ASK_FOR_GPUS = re.compile(r"--gpus(-per-\w+)?(=|$)|-G|(--gres=|--tres-per-task=)?(.*,)?(gres/)?gpu([:=,]|$)")
+_ASK_FOR_GPUS = re.compile(r"--gpus(-per-\w+)?(=|$)|-G|--(gres|tres-per-task)=(.*,)?(gres[/:])?gpu([:=,]|$)")
 
 
 def require_usable(given: Sequence[str]) -> None:
     for word in given:
         if not word.startswith("-") or word in ("-", "--"):
             raise InputError(f"--srun-arg: '{word}' is not an option", "write each as one word: --srun-arg=--time=30")
+        if word.startswith("--container-"):
+            fix = "use `restricted` with `like: enroot`"
+            raise InputError("--srun-arg: the image runs under Apptainer, so the options of pyxis have no use", fix)
+        name = word.partition("=")[0]  # srun takes the start of a name for the whole
         for long, _, short in (each.partition("=") for each in _OURS.split()):
-            if word.partition("=")[0] == f"--{long}" or (short and word.startswith(f"-{short}")):
+            if f"--{long}".startswith(name) or (short and word.startswith(f"-{short}")):
                 fix = "write --target slurm:PARTITION" if long == "partition" else "leave it out"
                 raise InputError(f"--srun-arg: the harness sets srun's --{long} itself", fix)
 
@@ -42,6 +46,6 @@ def resources(partition: str | None, gpus: int, container: Container, given: Seq
         given = [*(word for word in given if not word.startswith("--gres=")), ",".join([f"--gres=gpu:{gpus}", *others])]
     if container.cpus:
         words.append(f"--cpus-per-task={math.ceil(container.cpus)}")
-    if container.memory and not any(word.startswith("--mem") for word in given):
+    if container.memory and not any(re.match(r"--mem(=|-per-)", word) for word in given):
         words.append(f"--mem={math.ceil(container.memory / (1 << 20))}M")
     return [*words, *given]
