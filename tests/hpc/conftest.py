@@ -52,4 +52,4 @@ def in_engine(images):
 
 @pytest.fixture(scope="module")
 def image(shelf, images, in_engine):
-    return shelf.push(images.build(f"FROM {in_engine}\nRUN mknod /data/null c 1 3"), "app")
+    return shelf.push(images.derive("RUN mknod /data/null c 1 3", parent=in_engine), "app")

@@ -79,9 +79,9 @@ def apptainer(request):
 
 @contextmanager
 def slurm(request):
-    with request.getfixturevalue("slurm_node").turn() as node:
-        with converted_for(request, "slurm:cpu", node.user, **node.for_root()) as (target, scratch):
-            yield target, lambda: scratch() + [job for job in node.jobs() if job["state"] != "COMPLETING"]
+    node = request.getfixturevalue("slurm_node")
+    with node.turn(), converted_for(request, "slurm:cpu", node.user, **node.for_root()) as (target, scratch):
+        yield target, lambda: scratch() + [job for job in node.jobs() if job["state"] != "COMPLETING"]
 
 
 TARGETS = [local, *(pytest.param(kind, marks=pytest.mark.engine) for kind in (docker, kubernetes, apptainer, slurm))]
