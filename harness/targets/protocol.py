@@ -2,10 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
+from harness.model.errors import HarnessError
 from harness.model.image import ImageConfig
 from harness.model.report import Contents, Gpu
 from harness.model.request import Route
@@ -42,11 +43,20 @@ class Passthrough:
 
 @dataclass(frozen=True)
 class Restriction:
-    """What a pod's security context takes away."""
+    """What a pod's security context takes away, or what another runtime changes."""
 
     user: str | None  # UID or UID:GID; None keeps the container's own
     read_only: bool
     writable: tuple[str, ...]  # folders that get an empty mount
+    like: str | None = None  # that runtime; under any of them, setuid programs and ports below 1024 are denied
+    home: str | None = None  # replaces the image's HOME, unless the scenario sets one
+    accounts: Mapping[str, str] = field(default_factory=dict)  # by path, the text of /etc/passwd and /etc/group
+    owns_files: bool = False  # the user has an owner's rights to every file, an empty HOME, and a host's /dev/shm
+    ignores_volumes: bool = False  # a VOLUME is a folder like any other
+
+
+class NotImitated(HarnessError):
+    """Says why a runtime's rules cannot be had on this target, or with this image."""
 
 
 class Session(ABC):
@@ -59,6 +69,7 @@ class Session(ABC):
     user_set_by: str | None = None  # what replaced the image's USER
     stricter_since: str | None = None  # why it may be denied what the scenario's container would be allowed
     runs_as_the_caller: bool = False  # whatever the image's USER, with the caller's groups and the job's GPUs
+    like: str | None = None  # the runtime whose rules hold in it, as in a Restriction
     hides_owners: str | None = None  # why the owners of its files are not known
 
     def __init__(self) -> None:
@@ -129,7 +140,7 @@ class Backend(ABC):
     def open(self, purpose: Purpose) -> Session: ...
 
     def open_restricted(self, restriction: Restriction) -> Session | None:
-        """A WORK session under this restriction, or None where it cannot be imposed."""
+        """A WORK session under this restriction, or None where it cannot be imposed. May raise NotImitated."""
         return None
 
     def start(self, command: Command, on_output: OnOutput) -> Started:

@@ -25,6 +25,7 @@ from harness.targets.docker.settings import Settings, changed
 from harness.targets.faults import no_python, swallowed_by
 from harness.targets.protocol import HOST_ROOT_VARIABLE, Backend, Passthrough, Purpose, Restriction, Session
 from harness.targets.queries import Access, Entries, Hardware, Run
+from harness.targets.restriction import restricted
 from harness.targets.started import Command, OnOutput, Started
 
 if TYPE_CHECKING:
@@ -77,10 +78,16 @@ class DockerBackend(Backend):
             return None
         settings = self._with_gpus or self._without_gpus()
         own = settings.container
-        taken = {mount.target for mount in own.mounts}
-        mounts = (*own.mounts, *(Mount(target=path, tmpfs=True) for path in restriction.writable if path not in taken))
-        user, read_only = restriction.user or own.user, restriction.read_only or own.read_only
-        settings = changed(settings, user=user, read_only=read_only, mounts=mounts, entrypoint="ignore")
+        if restriction.like:
+            from harness.targets.docker import imitation
+
+            settings = imitation.imitating(self._containers, settings, restriction)
+            if restriction.owns_files:
+                python = self._python[0] if isinstance(self._python, tuple) else None
+                return imitation.as_caller(self._containers, settings, python, own, restriction)
+        else:
+            spec = restricted(own, restriction, lambda path: Mount(target=path, tmpfs=True))
+            settings = changed(replace(settings, container=spec), user=restriction.user or own.user)
         if not isinstance(self._python, tuple):
             return self._boot(settings)
         with suppress(NotAProgram, ChannelLost):

@@ -11,7 +11,17 @@ from harness.targets.docker import lease
 from harness.targets.docker.nvidia import ALL_GPUS, NvidiaRequest
 from harness.targets.docker.plain import plain_request
 from harness.targets.protocol import shell_words
+from harness.targets.restriction import LOW_PORTS_CAPABILITY, LOW_PORTS_SYSCTL, image_volumes
 from harness.targets.started import Command
+
+
+@dataclass(frozen=True)
+class Imitation:
+    """What another runtime's rules need beyond a scenario's `container`."""
+
+    on_disk: tuple[str, ...]  # tmpfs mounts that are empty volumes instead, except in a rerun command
+    files: Mapping[str, str]  # by path, a file of the engine's host
+    by_hand: tuple[str, ...]  # in front of a rerun command
 
 
 @dataclass(frozen=True)
@@ -25,6 +35,7 @@ class Settings:
     client: str = "docker"  # the command that reaches this engine
     is_workload: bool = False  # it runs the image's own command: with no stdin, and is kept when that ends
     most_processes: int | None = None
+    imitation: Imitation | None = None
 
     @property
     def user(self) -> str:
@@ -33,6 +44,11 @@ class Settings:
     @property
     def entrypoint(self) -> tuple[str, ...]:
         return self.image.config.entrypoint if self.container.entrypoint == "keep" else ()
+
+    @property
+    def _sysctls(self) -> dict[str, str]:
+        shares_a_network = self.container.network.partition(":")[0] in ("host", "container")
+        return LOW_PORTS_SYSCTL if self.imitation and not shares_a_network else {}
 
     @property
     def _hostname(self) -> str | None:
@@ -56,14 +72,15 @@ class Settings:
     def _host_config(self) -> dict[str, Any]:
         spec = self.container
         # The image's own VOLUMEs are declared here so that they carry the label too.
-        taken = {mount.target for mount in spec.mounts}
-        volumes = dict.fromkeys("/" + path.strip("/") for path in self.image.config.volumes)
-        implied = [Mount(target=path, volume=True) for path in volumes if path not in taken and path != "/"]
+        implied = [Mount(target=path, volume=True) for path in image_volumes(self.image.config, spec)]
+        mounts = [self._mount(mount) for mount in (*spec.mounts, *implied) if not self._in_memory(mount)]
+        for path, source in self.imitation.files.items() if self.imitation else ():
+            mounts.append({"Type": "bind", "Source": source, "Target": path, "ReadOnly": True})
         return {
             "NetworkMode": spec.network,
             "ReadonlyRootfs": spec.read_only,
-            "Mounts": [self._mount(mount) for mount in (*spec.mounts, *implied) if not mount.tmpfs],
-            "Tmpfs": {mount.target: _tmpfs_options(mount) for mount in spec.mounts if mount.tmpfs},
+            "Mounts": mounts,
+            "Tmpfs": {mount.target: _tmpfs_options(mount) for mount in spec.mounts if self._in_memory(mount)},
             "ShmSize": spec.shm_size or 0,
             "Devices": [_device(device) for device in spec.devices],
             **(self.nvidia.host_config if self.cuda else {}),
@@ -75,7 +92,13 @@ class Settings:
             "Memory": spec.memory or 0,
             "MemorySwap": spec.memory or 0,
             "PidsLimit": self.most_processes,
+            "SecurityOpt": ["no-new-privileges"] if self.imitation else [],
+            "CapDrop": [LOW_PORTS_CAPABILITY] if self.imitation else [],
+            "Sysctls": self._sysctls,
         }
+
+    def _in_memory(self, mount: Mount) -> bool:
+        return bool(mount.tmpfs) and not (self.imitation and mount.target in self.imitation.on_disk)
 
     def _mount(self, mount: Mount) -> dict[str, Any]:
         common = {"Target": mount.target, "ReadOnly": mount.read_only}
@@ -87,7 +110,7 @@ class Settings:
             **common,
             "Type": "volume",
             "Source": name,
-            "VolumeOptions": {"Labels": lease.labels(self.run_id)},
+            "VolumeOptions": {"Labels": lease.labels(self.run_id), **({"NoCopy": True} if mount.tmpfs else {})},
         }
 
     def command_line(self, argv: Sequence[str], env: Mapping[str, str | None], as_root: bool) -> str:
@@ -102,7 +125,8 @@ class Settings:
         words += [word for name, value in merged.items() for word in ("-e", f"{name}={value}")]
         if self.image.config.entrypoint and not self.entrypoint:
             words.append("--entrypoint=")
-        return shlex.join([*words, self.image.id[:19], *shell_words(argv, changes)])
+        in_front = self.imitation.by_hand if self.imitation and not as_root else ()
+        return shlex.join([*words, self.image.id[:19], *in_front, *shell_words(argv, changes)])
 
     def command_line_as_shipped(self, command: Command) -> str:
         words = [self.client, "run", "--rm", *self._flags()]
@@ -133,6 +157,9 @@ class Settings:
             "--cpus": [spec.cpus],
             "--memory": [spec.memory],
             "--pids-limit": [self.most_processes],
+            "--security-opt": ["no-new-privileges"] if self.imitation else [],
+            "--cap-drop": [LOW_PORTS_CAPABILITY] if self.imitation else [],
+            "--sysctl": [f"{name}={value}" for name, value in self._sysctls.items()],
         }
         for flag, items in values.items():
             yield from (word for item in items if item for word in (flag, str(item)))

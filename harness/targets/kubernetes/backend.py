@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Protocol
 
 from harness.cluster import nodes
@@ -12,6 +13,7 @@ from harness.model.container import Container, Mount
 from harness.model.errors import HarnessError, ImageFault
 from harness.model.kubernetes import PodSettings
 from harness.model.report import Contents, Gpu, Subject
+from harness.targets import restriction as rules
 from harness.targets.answers import Vendor
 from harness.targets.kubernetes import accounts, differences, policies, sessions
 from harness.targets.kubernetes.gpus import gpus_given
@@ -27,7 +29,7 @@ from harness.targets.kubernetes.sessions import LayerSession, PodSession
 from harness.targets.kubernetes.started import StartedPod
 from harness.targets.kubernetes.startup import Observer
 from harness.targets.kubernetes.turns import Turns
-from harness.targets.protocol import Backend, Passthrough, Purpose, Restriction, Session
+from harness.targets.protocol import Backend, NotImitated, Passthrough, Purpose, Restriction, Session
 from harness.targets.started import Command, OnOutput, Started
 
 if TYPE_CHECKING:
@@ -171,10 +173,10 @@ class KubernetesBackend(Backend):
             session.shortfall = session.shortfall or "the run's GPUs were in another of its containers"
         return session
 
-    def _without_gpus(self, template: PodTemplate) -> PodSession:
+    def _without_gpus(self, template: PodTemplate, start: Callable[[PodTemplate], Probe] | None = None) -> PodSession:
         self._pods.settle()  # the last venv leaves the disk, and its pod the quota, before the next is made
         is_small = bool(self._turns or (self._sized and self._sized.alive))
-        probe = self._launcher.start(replace(template, is_small=is_small))
+        probe = (start or self._launcher.start)(replace(template, is_small=is_small))
         session = self._session(template, probe, lambda: self._end(probe))
         self._sized = self._sized if is_small else session
         return session
@@ -216,18 +218,23 @@ class KubernetesBackend(Backend):
             self._pods.remove(probe.pod)
 
     def open_restricted(self, restriction: Restriction) -> Session | None:
-        if self._no_probe or self._launcher.via_root:
+        if self._no_probe or (self._launcher.via_root and not restriction.owns_files):
             return None
         own = self._plain.container
-        taken = {mount.target for mount in own.mounts}
-        mounts = (*own.mounts, *(Mount(target=path, volume=True) for path in restriction.writable if path not in taken))
-        read_only = restriction.read_only or own.read_only
-        template = _changed(self._plain, read_only=read_only, mounts=mounts, entrypoint="ignore")
+        spec = rules.restricted(own, restriction, lambda path: Mount(target=path, volume=True))
+        template = replace(self._plain, container=spec)
+        if restriction.like:
+            self._require_imitable(restriction, spec)
+            files = tuple(rules.account_files(own, restriction).items())
+            template = replace(template, accounts=files, is_imitation=True, by_hand=rules.by_hand(restriction))
         if restriction.user:
             uid, _, gid = restriction.user.partition(":")
             template = replace(template, user=(int(uid), int(gid) if gid else None))
         try:
-            session = self._without_gpus(template)
+            if restriction.owns_files:
+                session = self._without_gpus(template.as_root(), partial(self._start_as_caller, restriction))
+            else:
+                session = self._without_gpus(template)
         except NotAProgram as error:
             fix = "let any uid read and run the interpreter: chmod -R a+rX, outside a private home"
             raise ImageFault(
@@ -241,10 +248,33 @@ class KubernetesBackend(Backend):
         except ClusterError as error:
             if not error.is_by_policy:
                 raise
+            if restriction.like:
+                raise NotImitated(error.message) from None
             self._record.note(error.message)
             return None
         session.excuses += [sessions.NO_DRIVER] if self._turns else []
         return session
+
+    def _require_imitable(self, restriction: Restriction, spec: Container) -> None:
+        if not self.config:
+            raise NotImitated("the image's config could not be read from its registry")
+        if restriction.ignores_volumes and spec.read_only and (volumes := rules.image_volumes(self.config, spec)):
+            raise NotImitated(f"a pod cannot make the image's VOLUME {volumes[0]} read-only")
+        if restriction.owns_files and (why := self._launcher.why_no_root):
+            raise NotImitated(f"its pod would start as root, and {why}")
+
+    def _start_as_caller(self, restriction: Restriction, template: PodTemplate) -> Probe:
+        launcher = copy(self._launcher)  # the mounts may hide its Python, and it then settles on another
+        launcher.via_root = False
+        if not (probes := launcher.first(template)):
+            raise rules.no_python(self._launcher.python)
+        probe = probes[0]
+        try:
+            probe.identity = rules.become_caller(probe.ask, self._plain.container, restriction)
+        except HarnessError:
+            self._end(probe)
+            raise
+        return probe
 
     def start(self, command: Command, on_output: OnOutput) -> Started:
         if command.is_isolated or not self.config:

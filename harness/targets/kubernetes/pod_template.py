@@ -15,8 +15,10 @@ from harness.model.container import Container, Mount
 from harness.model.kubernetes import PodSettings
 from harness.targets.kubernetes.image import PodImage
 from harness.targets.protocol import shell_words
+from harness.targets.restriction import LOW_PORTS_CAPABILITY, LOW_PORTS_SYSCTL
 
 MAIN, ROOT = "image", "as-root"
+ANNOTATIONS = "annotations"  # a key of a spec, which goes to the pod's metadata
 PATIENCE_SECONDS = 120  # how long a started container waits for its probe
 VISIBLE_DEVICES = ("NVIDIA_VISIBLE_DEVICES", "AMD_VISIBLE_DEVICES")
 # Needed before the probe runs: by the runtime's GPU hook, or to start Python. The rest is sent to the probe.
@@ -50,6 +52,9 @@ class PodTemplate:
     pull_policy: str = "IfNotPresent"
     keeps_off_gpu_nodes: bool = False  # unless it has GPUs; it is then tied to no node either
     takes_turns: bool = True  # its GPUs may be given to init containers
+    accounts: tuple[tuple[str, str], ...] = ()  # each a path and its text, mounted from an annotation
+    is_imitation: bool = False  # of another runtime: no setuid program works, and no port below 1024
+    by_hand: tuple[str, ...] = ()  # in front of a rerun command
 
     @property
     def env(self) -> dict[str, str]:
@@ -113,6 +118,13 @@ class PodTemplate:
             spec["resourceClaims"] = [{"name": claims.REQUEST, "resourceClaimTemplateName": template}]
         if mounts := list(enumerate(self.mounts)):
             spec["volumes"] = [{"name": f"{name}-{n}", "emptyDir": _empty(m)} for name in names for n, m in mounts]
+        if self.is_imitation:
+            sysctls = [{"name": name, "value": value} for name, value in LOW_PORTS_SYSCTL.items()]
+            spec["securityContext"] = {**spec.get("securityContext", {}), "sysctls": sysctls}
+        for n, (_, text) in enumerate(self.accounts):
+            item = {"path": "text", "fieldRef": {"fieldPath": f"metadata.annotations['harness-accounts-{n}']"}}
+            spec.setdefault("volumes", []).append({"name": f"accounts-{n}", "downwardAPI": {"items": [item]}})
+            spec.setdefault(ANNOTATIONS, {})[f"harness-accounts-{n}"] = text
         return spec
 
     def _container(self, name: str, command: Sequence[str], more: Mapping[str, str] = {}) -> Object:
@@ -130,6 +142,10 @@ class PodTemplate:
             "volumeMounts": [
                 {"name": f"{name}-{n}", "mountPath": mount.target, "readOnly": mount.read_only and not mount.source}
                 for n, mount in enumerate(self.mounts)
+            ]
+            + [
+                {"name": f"accounts-{n}", "mountPath": path, "subPath": "text", "readOnly": True}
+                for n, (path, _) in enumerate(self.accounts)
             ],
             "terminationMessagePolicy": "FallbackToLogsOnError",
         }
@@ -164,6 +180,10 @@ class PodTemplate:
         context.update({key: number for key, number in numbers if number is not None})
         if self.container.read_only:
             context["readOnlyRootFilesystem"] = True
+        if self.is_imitation:
+            context["allowPrivilegeEscalation"] = False
+            had = context.get("capabilities", {})
+            context["capabilities"] = {**had, "drop": [*had.get("drop", ()), LOW_PORTS_CAPABILITY]}
         if added := [name.upper().removeprefix("CAP_") for name in self.container.cap_add]:
             had = context.get("capabilities", {})
             context["capabilities"] = {**had, "add": [*had.get("add", ()), *added]}
@@ -172,8 +192,8 @@ class PodTemplate:
     def command_line(
         self, cluster: Cluster, argv: Sequence[str], env: Mapping[str, str | None], terminal: bool = False
     ) -> str:
-        words = [*self.entrypoint, *shell_words(argv, {**self.env, **env})]
-        spec = replace(self, is_small=False, preferred_hosts=()).spec([])
+        words = [*self.entrypoint, *self.by_hand, *shell_words(argv, {**self.env, **env})]
+        spec = replace(self, is_small=False, preferred_hosts=(), accounts=()).spec([])
         container = spec["containers"][0]
         del container["command"], container["terminationMessagePolicy"], container["name"], container["image"]
         # A JSON patch, so that the command stays readable, and its secrets can be masked.

@@ -14,6 +14,7 @@ from harness.model.units import listing
 from harness.model.waits import Abandoned, each, wait_out, waiting_for
 from harness.targets.kubernetes import reasons
 from harness.targets.kubernetes.pod_states import PodStates
+from harness.targets.kubernetes.pod_template import ANNOTATIONS
 from harness.targets.kubernetes.reasons import Disrupted
 from harness.targets.kubernetes.startup import Observer, Startup
 
@@ -96,6 +97,8 @@ class Pods:
         # Autoscalers drain nodes that they find underused, and a mesh's proxy would outlive the pod's work.
         spared = {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false", "karpenter.sh/do-not-disrupt": "true"}
         metadata["annotations"] = {**spared, "linkerd.io/inject": "disabled", **metadata["annotations"]}
+        spec = dict(spec)
+        metadata["annotations"].update(spec.pop(ANNOTATIONS, {}))
         metadata["labels"] = {"sidecar.istio.io/inject": "false", **metadata["labels"]}
         if "resourceClaims" in spec:
             spec = {**spec, "resourceClaims": [{"name": claims.REQUEST, "resourceClaimName": name}]}
