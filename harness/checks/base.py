@@ -36,6 +36,7 @@ Severity = Literal["error", "warning"]
 class Venv:
     path: str
     made_by: str  # a shell command
+    again: "Callable[[Context], Outcome] | None" = None  # the same sync, in another container
 
 
 @dataclass(frozen=True)

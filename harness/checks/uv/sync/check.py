@@ -12,6 +12,7 @@ from typing import Annotated, Any, ClassVar, Self
 from pydantic import Field, model_validator
 
 from harness.checks.base import Check, Context, Outcome, Venv, failed, judged, warned
+from harness.checks.deployment.advice import fix_under
 from harness.checks.uv import project
 from harness.checks.uv.sync import contents, linking, places, postmortem
 from harness.checks.uv.sync.attempt import Attempt, attempt
@@ -86,7 +87,7 @@ class UvSyncCheck(Check):
             outcome = failed(too_slow(folder, log, self.limit))
         elif not ran.succeeded or failure.built:
             ran.blame_the_runner("the sync")
-            outcome = failed(*failure.problems())
+            outcome = failed(*(_with_the_runtimes_fix(problem, tried) for problem in failure.problems()))
         else:
             outcome = self._judge(context, tried)
         facts = {
@@ -162,7 +163,7 @@ class UvSyncCheck(Check):
             return Outcome(Status.SKIPPED, summary, facts=facts, hint=hint)
         how = linking.decide(measured, session.is_container)
         facts |= {"link": how.link, "bytes_written": how.bytes_written}
-        venv = Venv(sync.venv, sync.shell_command(session))
+        venv = Venv(sync.venv, sync.shell_command(session), self._again)
         if problems:
             return failed(*problems, facts=facts, venv=venv, unchecked=self._ungated())
         waste = Waste(how, measured, tried.cache_dir, self.link_mode or env.get("UV_LINK_MODE"), tried.log.warnings)
@@ -231,11 +232,18 @@ class UvSyncCheck(Check):
         last = last.model_copy(update={"found": f"{last.found}\n{comparison.table()}"})
         return replace(outcome, problems=[*others, last])
 
+    def _beside(self, **changes: object) -> Self:
+        """With its venv beside a named one, which may be on a mount that the containers share."""
+        return self.model_copy(update={**changes, "venv": self.venv and f"{self.venv}-{secrets.token_hex(4)}"})
+
+    def _again(self, context: Context) -> Outcome:
+        """Only whether it works: what it costs is judged once."""
+        return self._beside(repeat=1, compare_link_modes=False, expect_link=(), max_written=None).run(context)
+
     def _trial(self, context: Context, mode: LinkMode | None) -> Trial:
         if context.open_session is None:
             raise HarnessError("this target cannot open the fresh containers that a repeated sync needs")
-        # Beside a named venv, which may be on a mount that the containers share.
-        again = self.model_copy(update={"link_mode": mode, "venv": self.venv and f"{self.venv}-{secrets.token_hex(4)}"})
+        again = self._beside(link_mode=mode)
         with closing(context.open_session(self.purpose)) as session:
             tried = attempt(session, again.invocation(session, self._folder(session)), self.limit, self.allow_build)
             try:
@@ -245,6 +253,13 @@ class UvSyncCheck(Check):
                 raise
             tried.discard(self.limit)
             return trial
+
+
+def _with_the_runtimes_fix(problem: Finding, tried: Attempt) -> Finding:
+    """No COPY --chown helps where the root is read-only, or where USER is ignored."""
+    like = tried.session.like
+    fix = like and fix_under(like, problem, tried.cache_dir if tried.buckets else None)
+    return problem.model_copy(update={"fix": fix}) if fix else problem
 
 
 def _facts_of(measured: Measured) -> dict[str, Any]:
