@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from harness.model.container import Container
+from harness.model.container import Container, Mount
 from harness.model.errors import HarnessError, ImageFault
 from harness.model.report import Contents
 from harness.model.units import last_lines
@@ -25,7 +25,15 @@ from harness.targets.apptainer.settings import Settings
 from harness.targets.apptainer.sources import Source
 from harness.targets.channel import ChannelLost
 from harness.targets.faults import no_python, swallowed_by
-from harness.targets.protocol import HOST_ROOT_VARIABLE, Backend, Passthrough, Purpose, Session
+from harness.targets.protocol import (
+    HOST_ROOT_VARIABLE,
+    Backend,
+    NotImitated,
+    Passthrough,
+    Purpose,
+    Restriction,
+    Session,
+)
 from harness.targets.queries import Entries, Hardware
 from harness.targets.started import Command, OnOutput, Started
 
@@ -73,6 +81,15 @@ class ApptainerBackend(Backend):
                     return self._session(bare, self._python)
             return self._with_own_python(bare, no_python())
         return self._boot(_changed(self._with_gpus, network="none") if purpose is Purpose.SYNC else self._with_gpus)
+
+    def open_restricted(self, restriction: Restriction) -> Session | None:
+        if restriction.like != ApptainerSession.like:
+            raise NotImitated("Apptainer has its own rules, which `like: apptainer` asks for")
+        own = self._with_gpus.container
+        more = [path for path in dict.fromkeys(restriction.writable) if path not in self._with_gpus.covered]
+        mounts = (*own.mounts, *(Mount(target=path, tmpfs=True) for path in more))
+        settings = _changed(self._with_gpus, entrypoint="ignore", mounts=mounts)
+        return self._boot(replace(settings, has_writable_root=not (restriction.read_only or own.read_only)))
 
     def start(self, command: Command, on_output: OnOutput) -> Started:
         from harness.targets.apptainer.started import StartedCommand

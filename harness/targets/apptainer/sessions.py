@@ -48,6 +48,7 @@ class ApptainerSession(Session):
     is_container = True
     runs_as_the_caller = True
     user_set_by = "Apptainer"
+    like = "apptainer"
 
     def __init__(
         self, place: Place, settings: Settings, python: Sequence[str], why_no_python: HarnessError | None = None

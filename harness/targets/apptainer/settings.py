@@ -28,6 +28,7 @@ class Settings:
     gpu_env: Mapping[str, str] = field(default_factory=dict)  # which of the node's GPUs it is to see
     binds: tuple[Bind, ...] = ()  # the harness's own
     covers_nothing: bool = False  # not even /tmp and HOME
+    has_writable_root: bool = False
 
     @property
     def home(self) -> str:
@@ -63,6 +64,7 @@ class Settings:
         words = ["--contain", "--pid", "--no-init", "--cleanenv", "--no-eval", "--no-umask"]
         words += ["--no-mount", ",".join(unmounted), "--workdir", work, "--home", f"{work}/own-home:{self.home}"]
         words += ["--userns"] * (os.geteuid() == 0)  # or the image's code would have root's powers over the host
+        words += ["--writable-tmpfs"] * self.has_writable_root
         words += ["--ipc"] * (own.ipc != "host") + ["--net", "--network", "none"] * (own.network == "none")
         words += [*filter(None, [self.gpu_option]), "--pwd", self.config.workdir if self.config else "/"]
         for bind in ((hosts, "/etc/hosts", True), *self._asked_for(work), *self.binds):
@@ -80,6 +82,7 @@ class Settings:
         own = self.container
         words = ["--containall", "--no-eval", *["--net", "--network", "none"] * (own.network == "none")]
         words += [*filter(None, [self.gpu_option]), "--pwd", self.config.workdir if self.config else "/"]
+        words += ["--writable-tmpfs"] * self.has_writable_root
         line = shlex.join([*prefix, "apptainer", "exec", *words])
         for source, target, read_only in self._asked_for("\0"):
             if source.startswith("\0"):
