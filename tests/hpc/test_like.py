@@ -58,8 +58,7 @@ def fixed(images):
 
 @pytest.fixture(scope="module")
 def cluster_user(user, shelf):
-    (harness := user.harness()).write("host/.keep", "")
-    return shelf.signed_in(harness)
+    return shelf.signed_in(user.harness())
 
 
 @pytest.fixture(scope="module")

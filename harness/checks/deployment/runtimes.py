@@ -38,7 +38,7 @@ def restriction(like: Like, user: str, read_only: bool, writable: tuple[str, ...
         name, home = _CALLER, f"/home/{_CALLER}" if uid else "/root"
         writable = (*rules.covered, *writable)
     else:  # as CRI-O makes the entry
-        name, home = str(uid), config and (config.env.get("HOME") or config.workdir or "/")
+        name, home = str(uid), (config.env.get("HOME") or config.workdir or "/") if config else None
     accounts = {}
     if uid:
         entry = f"{name}:x:{uid}:{gid}::{home or '/'}:/bin/sh"
