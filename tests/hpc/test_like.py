@@ -8,6 +8,7 @@ import pytest
 from tests.support import runtimes
 from tests.support.images import CACHE, PROJECT
 from tests.support.runtimes import checks, fix_of, like
+from tests.support.servers import native_server
 
 TARGET = ("--target", "apptainer")
 SYNC = f"uv sync --frozen --offline --no-install-project --no-dev --project {PROJECT}"
@@ -26,6 +27,7 @@ AS_APPTAINER = like(
     port={"run": "listen"},
     root={"run": "prepare"},
     cache={"run": SYNC, "env": {"UV_PROJECT_ENVIRONMENT": "/tmp/venv"}},
+    venv={"run": SYNC, "writable": CACHE},
     home={"run": SYNC, "env": {"UV_PROJECT_ENVIRONMENT": "/tmp/venv", "UV_CACHE_DIR": None}},
 )
 ADVICE = {
@@ -34,6 +36,7 @@ ADVICE = {
     "port": "listen on a port above 1023",
     "root": "do that step in the Dockerfile",
     "cache": f"--bind DIR:{CACHE}",
+    "venv": "UV_PROJECT_ENVIRONMENT=/tmp/venv",
     "home": "set ENV UV_CACHE_DIR=/opt/uv-cache",
 }
 # The advice, applied: by the image, or by these keys. `read_only: false` is --writable-tmpfs.
@@ -71,7 +74,7 @@ def imitated(module_harness, faulty):
     table = {
         **AS_APPTAINER,
         **like("apptainer", sync={"venv_from": "sync"}, moved={"venv_from": "at-home"}, unnamed={}),
-        **like("apptainer", anyway={"modules": "absent"}),
+        **like("apptainer", anyway={"modules": "absent"}, python={"modules": "json", "env": {"PATH": "/tmp:/bin"}}),
         **like(
             "enroot",
             rules={"run": RULES.replace("/var/tmp/new", "/run/new /etc/new"), "venv_from": "sync"},
@@ -87,7 +90,7 @@ def imitated(module_harness, faulty):
             moved={"venv_from": "at-home"},
             home={"modules": ["cacher", "mine"]},
             private={"run": "cat /srv/private"},
-            port={"run": "listen"},
+            emptydir={"venv_from": "sync", "read_only": True, "writable": "/tmp"},
         ),
     }
     return module_harness.qualify(faulty, checks(table, syncs=("sync", "at-home"))).expect(1)
@@ -143,6 +146,11 @@ def test_other_fixes_work_on_the_imitation_and_on_apptainer_and_a_volume_is_read
         **like(
             "openshift",
             sync={"venv_from": "in-place"},
+            emptydir={
+                "run": f"cp -r {CACHE} /tmp/cache; UV_CACHE_DIR=/tmp/cache UV_PROJECT_ENVIRONMENT=/tmp/venv {SYNC}",
+                "read_only": True,
+                "writable": "/tmp",
+            },
             image={"run": "listen; prepare; cat /srv/private; touch /data/new", "modules": ["cacher", "mine"]},
         ),
     }
@@ -157,6 +165,7 @@ def test_other_fixes_work_on_the_imitation_and_on_apptainer_and_a_volume_is_read
     ("check", "advice"),
     [
         ("apptainer.unnamed", "outside HOME"),
+        ("apptainer.python", "outside HOME and /tmp"),
         ("enroot.remapped", "above 1023"),
         ("enroot.cache", "--container-writable"),
         ("enroot.moved", "set ENV UV_CACHE_DIR=/opt/uv-cache"),
@@ -166,7 +175,7 @@ def test_other_fixes_work_on_the_imitation_and_on_apptainer_and_a_volume_is_read
         ("openshift.home", "set ENV HOME to such a folder"),
         ("openshift.home", "outside a home"),
         ("openshift.private", "chgrp -R 0 PATH"),
-        ("openshift.port", "above 1023"),
+        ("openshift.emptydir", "point UV_CACHE_DIR at the copy"),
     ],
 )
 def test_fault_gets_the_fix_of_its_runtime(imitated, check, advice):
@@ -187,6 +196,11 @@ def test_what_fails_anyway_is_not_laid_on_the_runtime(imitated):
 def test_apptainer_skips_other_rules_with_the_reason(real):
     for check in ("enroot.other", "plain"):
         assert (real[check]["status"], "Apptainer has its own rules" in real.says(check)) == ("skipped", True)
+
+
+def test_image_with_no_python_is_skipped_with_the_reason(harness, images):
+    run = harness.qualify(native_server(images), checks(like("apptainer", native={"run": "true"}), syncs=())).expect(3)
+    assert "that needs Python in the image" in run.says("apptainer.native")
 
 
 def test_rerun_command_shows_the_same_failure(imitated):

@@ -34,7 +34,8 @@ def _image(images, site, lines):
 def faulty(images):
     """A twin of the cache is in uv's default place, for a sync with no UV_CACHE_DIR."""
     lines = f"""
-    RUN mkdir /home/sky/.cache && cp -a {CACHE} /home/sky/.cache/uv && chown -R sky:sky /home/sky && touch /tmp/left
+    RUN mkdir /home/sky/.cache && cp -a {CACHE} /home/sky/.cache/uv && chown -R sky:sky /home/sky \\
+     && touch /tmp/left && ln -s /usr/bin/python3 /tmp/python3
     ENV PORT=80
     """
     return _image(images, USER_SITE, lines)

@@ -41,7 +41,8 @@ _FIXES = {
         **_FOR_ANY,
     },
     "openshift": {
-        _READ_ONLY: "mount an emptyDir there, and name it in `writable`; a uv cache must be copied into it first",
+        _READ_ONLY: "mount an emptyDir there, and name it in `writable`; for uv's cache, copy it into an emptyDir "
+        "at the start, and point UV_CACHE_DIR at the copy",
         _CACHE_DENIED: f"{_UV_WRITES}: give it to group 0, which every uid is in: {_TO_GROUP_0.format('{cache}')}",
         _VENV_DENIED: f"{_VENV}, or give its folder to group 0: {_TO_GROUP_0.format('PATH')}",
         **_FOR_ANY,

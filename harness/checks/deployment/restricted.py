@@ -119,7 +119,7 @@ class RestrictedCheck(CodeCheck):
 
     def _not_checked(self, why: str = "") -> Outcome:
         summary = f"not checked: this target cannot run anything {self._conditions}{why}"
-        fix = "run this check on a Docker engine" + (", or on that runtime itself" if self.like else "")
+        fix = "run this check on a Docker engine" + ", or with --target apptainer" * (self.like == "apptainer")
         if self.severity == "warning":
             return warned(Finding(code="restricted.not-checked", subject=self.id, summary=summary, fix=fix))
         return Outcome(Status.SKIPPED, summary, hint=fix)

@@ -23,7 +23,15 @@ from harness.targets.docker.early_start import EarlyStart
 from harness.targets.docker.sessions import ArchiveSession, ProbeSession
 from harness.targets.docker.settings import Settings, changed
 from harness.targets.faults import no_python, swallowed_by
-from harness.targets.protocol import HOST_ROOT_VARIABLE, Backend, Passthrough, Purpose, Restriction, Session
+from harness.targets.protocol import (
+    HOST_ROOT_VARIABLE,
+    Backend,
+    NotImitated,
+    Passthrough,
+    Purpose,
+    Restriction,
+    Session,
+)
 from harness.targets.queries import Access, Entries, Hardware, Run
 from harness.targets.restriction import restricted
 from harness.targets.started import Command, OnOutput, Started
@@ -75,6 +83,8 @@ class DockerBackend(Backend):
 
     def open_restricted(self, restriction: Restriction) -> Session | None:
         if self._engine.is_podman:  # it would supply the account and the /tmp whose lack is to be tried
+            if restriction.like:
+                raise NotImitated("Podman adds accounts and writable folders of its own")
             return None
         settings = self._with_gpus or self._without_gpus()
         own = settings.container
