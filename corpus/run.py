@@ -1,6 +1,6 @@
 """Builds and qualifies the corpus of real images, one at a time, and prints a table.
 
-python corpus/run.py [NAME ...] [--keep] [--out FOLDER]
+python corpus/run.py [NAME ...] [--keep] [--apptainer] [--out FOLDER]
 """
 
 import argparse
@@ -12,8 +12,8 @@ import subprocess
 import sys
 import tempfile
 import tomllib
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -33,6 +33,9 @@ class Image:
     is_broken: bool
     cause: str = ""
     needs_gpu: bool = False
+
+
+Built = tuple[Image, str]  # with its tag
 
 
 @dataclass(frozen=True)
@@ -111,6 +114,16 @@ def build(name: str, folder: Path, stage: str, out: Path, cleanup: ExitStack) ->
     return tag
 
 
+def built(corpus: dict[str, Any], names: Iterable[str], out: Path, keep: bool) -> Generator[Built, None, None]:
+    """Unless it is kept, an image goes when its last variant is done with."""
+    with ExitStack() as at_the_end:
+        build("base", HERE / "base", "", out, ExitStack() if keep else at_the_end)
+        for name in names:
+            with ExitStack() as cleanup:
+                for image in images_of(name, corpus[name]):
+                    yield image, build(image.name, image.folder, image.stage, out, ExitStack() if keep else cleanup)
+
+
 def qualify(image: Image, tag: str, out: Path) -> Result:
     with (out / f"{image.name}.proof.log").open("wb") as log:
         proof = docker(
@@ -135,29 +148,44 @@ def summary(results: list[Result]) -> tuple[str, bool]:
     return words, not any(result.mistake for result in results) and warnings <= (len(working) + 1) // 2
 
 
+def qualify_all(images: Iterable[Built], out: Path) -> tuple[str, bool]:
+    print(row("image", "GB", "verdict", "warnings", "seconds", "findings"), flush=True)
+    results = []
+    for image, tag in images:
+        results.append(qualify(image, tag, out))
+        print(results[-1], flush=True)
+    return summary(results)
+
+
+def compare_all(images: Iterable[Built], out: Path) -> tuple[str, bool]:
+    import under_apptainer
+
+    agreed = []
+    with under_apptainer.site() as site:
+        for image, tag in images:
+            print(comparison := site.compare(image.name, tag, image.proof, out), flush=True)
+            agreed.append(comparison.agrees)
+    return f"the imitation and Apptainer agree on {sum(agreed)} of {len(agreed)} images", all(agreed)
+
+
 def main() -> int:
     corpus = tomllib.loads((HERE / "corpus.toml").read_text())
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(corpus)}; by default all")
     parser.add_argument("--keep", action="store_true", help="leave the images for the next run: about 60 GB for all")
+    parser.add_argument(
+        "--apptainer",
+        action="store_true",
+        help="compare `like: apptainer` on Docker with the real Apptainer instead; by default on the small images",
+    )
     parser.add_argument("--out", type=Path, default=Path("harness-out/corpus"), help="for reports and logs")
     options = parser.parse_args()
     if unknown := set(options.names) - set(corpus):
         parser.error(f"the corpus has no {', '.join(sorted(unknown))}")
     options.out.mkdir(parents=True, exist_ok=True)
-    print(row("image", "GB", "verdict", "warnings", "seconds", "findings"), flush=True)
-    results = []
-    with ExitStack() as at_the_end:
-        build("base", HERE / "base", "", options.out, ExitStack() if options.keep else at_the_end)
-        for name in options.names or corpus:
-            with ExitStack() as cleanup:
-                for image in images_of(name, corpus[name]):
-                    tag = build(
-                        image.name, image.folder, image.stage, options.out, ExitStack() if options.keep else cleanup
-                    )
-                    results.append(qualify(image, tag, options.out))
-                    print(results[-1], flush=True)
-    words, is_right = summary(results)
+    names = options.names or [name for name in corpus if corpus[name].get("is_small") or not options.apptainer]
+    with closing(built(corpus, names, options.out, options.keep)) as images:
+        words, is_right = (compare_all if options.apptainer else qualify_all)(images, options.out)
     print(f"\n{words}")
     return 0 if is_right else 1
 
