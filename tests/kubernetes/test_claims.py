@@ -94,6 +94,15 @@ def terminated(harness, namespace, working):
     return held, pod, namespace.pods()
 
 
+def killed(harness, namespace, working):
+    process, finish, pod = holding(harness, namespace, working, "cuda")
+    held = allocated(namespace)
+    process.kill()
+    finish()
+    eventually(lambda: not claims_in(namespace))
+    return held, pod["metadata"]["name"], {one["metadata"]["name"]: one["status"]["phase"] for one in namespace.pods()}
+
+
 def started(harness, namespace, working):
     """A pod that cannot take turns, and so has a claim of its own."""
     check = "- {id: start, kind: start, args: [sleep, '600'], ready: {log: never}, timeout: 10m}"
@@ -125,7 +134,7 @@ def runs(cluster, working, tmp_path_factory):
 
         return told
 
-    return Together({story: run(story) for story in (finished, terminated, started, with_an_old_role)})
+    return Together({story: run(story) for story in (finished, terminated, killed, started, with_an_old_role)})
 
 
 def test_gpus_in_resource_slices_are_claimed_and_used(runs):
@@ -148,6 +157,12 @@ def test_every_container_has_a_usable_amd_device_until_a_signal_ends_the_run(run
     assert (held, left) == ([(AMD, "amdgpu-1")], [])
     containers = (*pod["spec"]["initContainers"], *pod["spec"]["containers"])
     assert all(one["resources"] == {"claims": [{"name": "gpus"}]} for one in containers)
+
+
+def test_claim_of_a_killed_run_goes_when_its_pod_ends(runs):
+    """Or it would count against the quota until `clean` removed that pod, hours later."""
+    held, pod, left = runs[killed]
+    assert ([driver for driver, _ in held], left[pod]) == ([NVIDIA], "Failed")
 
 
 def test_start_check_claims_the_gpu_again(runs):
@@ -233,12 +248,11 @@ def test_busy_gpu_or_quota_is_waited_for(cluster, namespace, account, quota):
     assert ("exceeded quota" if quota else "cannot allocate all claims") in heard[1]
 
 
-def test_claim_of_a_killed_run_frees_its_gpu_when_its_pod_ends_and_goes_with_clean(cluster, namespace, account):
-    with fleet(cluster, ["gpu"]) as settings, claiming(account, **settings) as place:
-        place()
-        cluster.api("PATCH", f"{namespace.path}/pods/harness-claims-1/status", {"status": {"phase": "Failed"}})
-        eventually(lambda: not allocated(namespace))
-        [found] = found_in(account)
+def test_claim_that_a_killed_run_left_in_the_queue_goes_with_clean(namespace, account):
+    with claiming(account, device_class="unmet", queue_timeout="1ms") as place:
+        with pytest.raises(HarnessError, match="no node took the pod"):
+            place()
+        [found], [_] = found_in(account), claims_in(namespace)
         assert found.remove() is None
         eventually(lambda: not claims_in(namespace))
 

@@ -62,9 +62,12 @@ class Pods:
         return name
 
     def _claim(self, name: str, claim: claims.Claim, seconds: float) -> None:
-        """The pod waits for it, and owns it: the cluster removes it with the pod, whatever becomes of the harness."""
+        """The pod waits for it, and owns it: the cluster removes it with the pod, whatever becomes of the harness.
+
+        A controlling owner's claim goes as soon as that pod has ended, and so stops counting against a quota.
+        """
         pod = self.latest(name)["metadata"]
-        owner = {"apiVersion": "v1", "kind": "Pod", "name": name, "uid": pod["uid"]}
+        owner = {"apiVersion": "v1", "kind": "Pod", "name": name, "uid": pod["uid"], "controller": True}
         metadata = {"name": name, "labels": pod["labels"], "ownerReferences": [owner]}
 
         def attempt() -> None:
