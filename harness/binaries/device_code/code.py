@@ -29,13 +29,15 @@ class DeviceCode:
     entries: int = 0
     undecoded: tuple[tuple[Vendor, str], ...] = ()  # why there may be more code than `builds`
     stopped_early: bool = False  # by the caller's `until`
+    archives: str | None = None  # where it looks for its code, if that is in ROCm's .kpack files
 
     def __bool__(self) -> bool:
-        return bool(self.builds or self.undecoded)
+        return bool(self.builds or self.undecoded or self.archives)
 
     @property
     def vendors(self) -> frozenset[Vendor]:
-        return frozenset(build.vendor for build in self.builds).union(vendor for vendor, _ in self.undecoded)
+        seen = frozenset(build.vendor for build in self.builds).union(vendor for vendor, _ in self.undecoded)
+        return seen | {"rocm"} if self.archives else seen
 
     def architectures(self, form: Form = Form.NATIVE, relocatable: bool = False) -> list[str]:
         """Oldest first."""

@@ -10,6 +10,8 @@ from harness.checks.native.environment import Environment, Library
 from harness.checks.native.queries import Habits, HabitsOf, Package
 from harness.checks.native.resolution import Resolved, resolve
 
+_ROCM_SDK = "_rocm_sdk_"  # how the folders of its wheels start
+
 
 class Preloaded(IntEnum):
     NO = 0
@@ -29,6 +31,7 @@ class Preloading:
         self._found = found
         self._words = tuple(sorted(set(map(_stem, names))))
         self._habits: dict[str, Habits] = {}
+        self._by_rocm_sdk: dict[str, set[str]] = {}
 
     def weigh(self, root: Resolved, name: str, provider: Library) -> Preloaded:
         package = root.library.package
@@ -52,6 +55,10 @@ class Preloading:
         habits = self._habits_of(package)
         imported = [p for p in (provider.package, *(host.library.package for host in hosts)) if p and p is not package]
         imported = [other for other in imported if habits.imports & {top.removesuffix(".py") for top in other.tops}]
+        if provider.shown.startswith(_ROCM_SDK) and any(
+            provider.binary.real in self._loaded_by_rocm_sdk(each) for each in self._with_imported(package)
+        ):
+            return Preloaded.YES
         is_in_reach = provider.package is package or provider.owner not in self._with_extensions
         if (is_in_reach and _stem(name) in habits.names) or any(host.library.package in imported for host in hosts):
             return Preloaded.YES
@@ -66,6 +73,21 @@ class Preloading:
         if package is None or libraries.preloads_on_request(package.name):
             return False
         return _stem(name) in self._habits_of(package).names
+
+    def _with_imported(self, package: Package) -> list[Package]:
+        imports = self._habits_of(package).imports
+        return [package, *(other for other in self._found.packages if other.files and imports & set(other.tops))]
+
+    def _loaded_by_rocm_sdk(self, package: Package) -> set[str]:
+        """TheRock's wheels are off the loader's path. A package asks rocm_sdk for them by short names, like miopen."""
+        if package.name not in self._by_rocm_sdk:
+            if asked := self._habits_of(package).of_rocm_sdk:
+                added = self._found.process.interpreter.env.get("ROCM_SDK_PRELOAD_LIBRARIES", "")
+                asked |= {name.strip() for name in re.split("[,;]", added)}
+            own = (library for library in self._found.libraries if library.shown.startswith(_ROCM_SDK))
+            named = (library for library in own if _stem(library.binary.name).lower() in asked)
+            self._by_rocm_sdk[package.name] = {file for each in named for file in resolve(self._found, each).files}
+        return self._by_rocm_sdk[package.name]
 
     @cached_property
     def _extensions(self) -> list[Resolved]:

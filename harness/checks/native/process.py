@@ -15,6 +15,7 @@ from harness.model.units import last_lines
 from harness.targets.queries import Run
 
 _MARK = "harness-process "
+_VARIABLES = ("LD_LIBRARY_PATH", "LD_PRELOAD", "GLIBC_TUNABLES", "ROCM_SDK_PRELOAD_LIBRARIES")
 # It is asked from inside, since `python` may be a script that sets variables and starts another.
 _DESCRIBE = f"""
 import _imp, os, sys
@@ -25,7 +26,7 @@ except (OSError, ValueError):
 print('\\n{_MARK}' + ascii(dict(
     program=os.readlink('/proc/self/exe'), executable=sys.executable, prefix=sys.prefix, workdir=os.getcwd(),
     sites=[p for p in sys.path if p], suffixes=_imp.extension_suffixes(), libc=libc,
-    env={{n: os.environ.get(n, '') for n in ('LD_LIBRARY_PATH', 'LD_PRELOAD', 'GLIBC_TUNABLES')}})))
+    env={{n: os.environ.get(n, '') for n in {_VARIABLES}}})))
 """
 _LONGEST_FILE = 8 << 20  # of the loader, and of its cache
 _NO_EXECUTABLE_STACK_SINCE = (2, 41)

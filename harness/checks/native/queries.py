@@ -33,6 +33,7 @@ class Habits(Record):
     opens_libraries: bool = False
     names: frozenset[str] = frozenset()
     imports: frozenset[str] = frozenset()
+    of_rocm_sdk: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)

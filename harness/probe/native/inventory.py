@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 _STANDARD_LIBRARY = re.compile(r".*/lib(64)?/python3[.\dt]*(\.zip|/lib-dynload)?$")
 _OPENERS = (b"CDLL", b"cdll", b"PyDLL", b"dlopen", b"LoadLibrary", b"load_lib", b"load_nvidia_dynamic_lib")
 _IMPORT = re.compile(rb"^[ \t]*(?:from[ \t]+(\w+)[\w.]*[ \t]+import|import[ \t]+([\w., \t]+))", re.MULTILINE)
+_ROCM_PRELOAD = re.compile(rb"\b(initialize_process|preload_libraries)\(")
+_QUOTED = re.compile(rb"""["']([\w-]{3,40})["']""")
 _LONGEST_SOURCE = 1 << 20
 
 
@@ -61,6 +63,7 @@ def habits(site: str, tops: tuple[str, ...], words: tuple[str, ...]) -> dict[str
     opens = False
     named: set[str] = set()
     imports: set[str] = set()
+    rocm: set[str] = set()  # the short names that it may give to rocm_sdk
     for top in tops:
         start = os.path.join(site, top)
         for path in _walk(start, []) if os.path.isdir(start) else [start]:
@@ -69,13 +72,20 @@ def habits(site: str, tops: tuple[str, ...], words: tuple[str, ...]) -> dict[str
             except OSError:
                 continue  # what cannot be read cannot be imported either
             is_opener = any(opener in source for opener in _OPENERS)
+            if b"rocm_sdk" in source and _ROCM_PRELOAD.search(source):
+                rocm.update(word.decode() for word in _QUOTED.findall(source))
             if is_opener:
                 opens = True
                 named.update(word for word in words if word.encode() in source)
             if is_opener or path.endswith("/__init__.py"):
                 for parent, names in _IMPORT.findall(source):
                     imports.update(re.findall(r"(?:^|,)\s*(\w+)", (parent or names).decode()))
-    return {"opens_libraries": opens, "names": sorted(named), "imports": sorted(imports)[:5000]}
+    return {
+        "opens_libraries": opens,
+        "names": sorted(named),
+        "imports": sorted(imports)[:5000],
+        "of_rocm_sdk": sorted(rocm)[:5000],
+    }
 
 
 def _walk(top: str, unreadable: list[str], importable_only: bool = False) -> Iterator[str]:

@@ -35,7 +35,7 @@ class GpuArchCheck(NativeCheck):
         if not self.names_libraries:
             chosen = [c for c in with_what_they_link(found, chosen) if not self.excludes(c.library.shown, c.library)]
         wanted = tuple(dict.fromkeys(self.requires or runner.architectures(context, runtime.env)))
-        held, unread = device_code(found, chosen, wanted, in_full=self.names_libraries)
+        held, unread = device_code(found, chosen, wanted, runtime.environment, in_full=self.names_libraries)
         is_blind = any(choice.is_required for choice in unread)
         if self.requires and not (held or is_blind or self.names_libraries):
             problem = verdict.no_code("the environment", wanted)

@@ -1,13 +1,14 @@
 """Which libraries hold device code, and which of those a package cannot do without."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from harness.binaries import elf
-from harness.binaries.device_code import scan
+from harness.binaries.device_code import kpack, scan
 from harness.binaries.device_code.code import DeviceCode
 from harness.binaries.device_code.compatibility import Support, support, vendor_of
 from harness.binaries.loader import Binary
+from harness.checks.gpu.arch.archives import Archives
 from harness.checks.native import libraries, resolution
 from harness.checks.native.environment import Environment
 from harness.checks.native.files import NativeFiles
@@ -48,18 +49,23 @@ def with_what_they_link(found: Environment, chosen: Sequence[Chosen]) -> list[Ch
 
 
 def device_code(
-    found: Environment, chosen: Sequence[Chosen], wanted: Sequence[str], in_full: bool
+    found: Environment, chosen: Sequence[Chosen], wanted: Sequence[str], env: Mapping[str, str], in_full: bool
 ) -> tuple[list[Scanned], dict[Chosen, str]]:
     """Also why each library could not be read. Unless `in_full`, a scan ends once it has its answer."""
     files = found.process.files
     binaries = [choice.library.binary for choice in chosen]
     sections = files.parse({binary.real: binary.size for binary in binaries if binary.elf}, _device_sections)
-    held, unread = [], {}
+    held, unread, archives = [], {}, Archives(files, env)
     for choice, binary in zip(chosen, binaries, strict=True):
         own = sections.get(binary.real, str(binary.damage))
         if isinstance(own, str):
             unread[choice] = own
-        elif own and (code := _scan(files, binary, own, wanted, in_full)):
+            continue
+        if kpack.SECTION in own:
+            code = archives.code_of(binary, *own[kpack.SECTION])
+        else:
+            code = _scan(files, binary, own, wanted, in_full)
+        if code:
             held.append(Scanned(choice, code, not choice.family or not any(_lacking(found, choice))))
     return [replace(each, is_specialised=_is_specialised(each, held)) for each in held], unread
 
@@ -86,7 +92,8 @@ def _device_sections(path: str, read: elf.Read, size: int) -> Sections | str:
         sections = elf.sections(read, size)
     except elf.Malformed as error:
         return str(error)
-    own = {name: place for name, place in sections.items() if name in scan.SECTIONS}
+    names = {kpack.SECTION} if kpack.SECTION in sections else scan.SECTIONS  # what is left of its bundles is unused
+    own = {name: place for name, place in sections.items() if name in names}
     if any(offset + length > size for offset, length in own.values()):
         return "is damaged: its device code lies beyond its end"
     return own if sections else "has no section table, so its device code cannot be found"

@@ -6,6 +6,7 @@ from typing import Literal
 
 from harness.binaries.device_code.code import DeviceCode, Form, Vendor
 from harness.binaries.device_code.compatibility import Support, doubts, support, vendor_of
+from harness.binaries.device_code.kpack import ANY_GPU
 from harness.checks.gpu.arch.contents import Scanned
 from harness.checks.native import libraries
 from harness.model.report import Finding
@@ -50,7 +51,8 @@ def against(held: Sequence[Scanned], architecture: str, optional_too: bool) -> I
 def _remark(group: Sequence[Scanned], architecture: str, answer: Support, matters: bool, owner: str) -> Finding:
     who = group[0].shown if len(group) == 1 else f"{len(group)} libraries of {owner}"
     has = "has" if len(group) == 1 else "have"
-    found, expected, fix = _lines(group), f"native code for {architecture}", _rebuild(architecture, owner)
+    found, expected = _lines(group), f"native code for {architecture}"
+    fix = _install(architecture, group[0]) if group[0].code.archives else _rebuild(architecture, owner)
     severity: Literal["warning", "unknown"] | None
     code, severity = "gpu-arch.missing", None if matters else "warning"
     if answer is Support.PTX:
@@ -75,6 +77,12 @@ def _remark(group: Sequence[Scanned], architecture: str, answer: Support, matter
 def _lines(group: Sequence[Scanned]) -> str:
     lines = [f"{each.shown} has {contents(each.code)}" for each in group]
     return "\n".join([*lines[:_MOST_LINES], *([f"and {len(lines) - _MOST_LINES} more"] if lines[_MOST_LINES:] else [])])
+
+
+def _install(architecture: str, each: Scanned) -> str:
+    processor = architecture.partition(":")[0]
+    wheels = f"the extra device-{processor} of rocm, and of torch"
+    return f"install the package that brings {(each.code.archives or '').replace(ANY_GPU, processor)}, such as {wheels}"
 
 
 def _rebuild(architecture: str, owner: str) -> str:
@@ -121,9 +129,11 @@ def shared(held: Sequence[Scanned], vendor: Vendor) -> list[str] | None:
 
 def suspicious(held: Sequence[Scanned]) -> Iterator[Finding]:
     """With no architecture to hold them to, libraries can still contradict each other."""
-    for vendor in sorted({vendor for each in held for vendor in each.code.vendors}):
-        if shared(held, vendor) == []:
-            own = [h for h in held if is_judged(h) and is_required(h) and vendor in h.code.vendors]
+    bare = [h for h in held if h.code.archives and not (h.code.builds or h.code.undecoded)]
+    rest = [h for h in held if h not in bare]
+    for vendor in sorted({vendor for each in rest for vendor in each.code.vendors}):
+        if shared(rest, vendor) == []:
+            own = [h for h in rest if is_judged(h) and is_required(h) and vendor in h.code.vendors]
             yield Finding(
                 code="gpu-arch.no-common-gpu",
                 subject=vendor,
@@ -133,6 +143,16 @@ def suspicious(held: Sequence[Scanned]) -> Iterator[Finding]:
                 found=_lines(sorted(own, key=lambda each: len(each.code.builds))),
                 fix="build them for the same GPUs, and name those in `requires`",
             )
+    for owner, each in {h.choice.library.owner: h for h in bare if is_required(h)}.items():
+        yield Finding(
+            code="gpu-arch.no-code",
+            subject=owner,
+            severity="warning",
+            summary=f"{each.shown} keeps its device code in .kpack archives, and the image has none for it",
+            expected="an archive for each GPU of the fleet",
+            found=f"no code in {each.code.archives}",
+            fix=_install("<gfx target>", each),
+        )
     for each in held:
         if each.code.undecoded and is_required(each):
             summary = f"some device code of {each.shown} could not be read"
