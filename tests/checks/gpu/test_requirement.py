@@ -14,6 +14,7 @@ from harness.checks.gpu.stack.requirement import Machine
 from harness.model.errors import ImageFault
 from harness.model.report import Gpu, Runner
 from harness.targets.answers import Identity
+from tests.support.hardware import nvidia_job
 
 RTX, H100 = "NVIDIA GeForce RTX 4090", "NVIDIA H100 80GB HBM3"
 KNOWN = Machine((535, 104, 5), RTX, (8, 9))  # its CUDA is 12.2
@@ -93,6 +94,18 @@ def test_only_what_is_sure_is_refused():
             notes(driver, *gpus)
     with pytest.raises(ImageFault, match="toolkit refuses: cuda"):
         notes("580.65.06", H100, text="cuda >= 12.4")
+
+
+def test_driver_between_the_known_branches_is_held_only_to_its_major():
+    jetpack_6 = Machine((540, 4, 0))
+    assert [admits(f"cuda>={cuda}", jetpack_6) for cuda in ("12.2", "12.6", "13.0")] == [True, None, False]
+
+
+def test_target_with_no_toolkit_ignores_the_requirement(harness):
+    nvidia_job(harness, gpus=1, given=[0])
+    harness.env["NVIDIA_REQUIRE_CUDA"] = "cuda>=13.0"
+    run = harness.local("- {kind: command, run: 'test -n \"$NVIDIA_REQUIRE_CUDA\"', needs_gpu: true}").expect(0)
+    assert (run.report["runner"]["accelerator"], run.report["runner"]["driver"]) == ("cuda", "570.86.15")
 
 
 COMPARE = {"=": eq, "!=": ne, "<": lt, "<=": le, ">": gt, ">=": ge}

@@ -43,8 +43,9 @@ class Machine:
         elif key == "driver" or not self.driver:
             least, most = self.driver, self.driver if len(self.driver) > 2 else (*self.driver, _HUGE)
         else:
-            least = versions.newest_cuda(self.driver)
-            most = (_HUGE,) if versions.is_beyond_the_table(self.driver) else least
+            least = most = versions.newest_cuda(self.driver)
+            if self.driver[0] not in (known := versions.branches()):
+                most = (_HUGE,) if self.driver[0] > max(known) else (least[0], _HUGE)
         least, most = _trimmed(least), _trimmed(most)
         return [least, most, *([wanted] if least < wanted < most else [])]
 

@@ -28,5 +28,6 @@ def newest_cuda(driver: Version) -> Version:
     return max(known, default=(10, 2))
 
 
-def is_beyond_the_table(driver: Version) -> bool:
-    return driver[0] > max(parse(paired)[0] for paired in tables().paired.values())
+def branches() -> set[int]:
+    """Those that a CUDA came with. Another may be ahead of its number: Jetson's 540 reports CUDA 12.6."""
+    return {parse(paired)[0] for paired in tables().paired.values()}
