@@ -23,6 +23,7 @@ from harness.checks.gpu.compute.exercise import (
     Vendor,
 )
 from harness.checks.gpu.compute.kernel import KernelRun, Setting
+from harness.checks.gpu.stack import ngc
 from harness.model.errors import HarnessError, ImageFault, OutOfMemory
 from harness.model.gpu_names import model_of
 from harness.model.report import Finding, Status, Step
@@ -93,7 +94,9 @@ class GpuCheck(CodeCheck):
         if not context.has_gpu or context.accelerator == "none":
             return Outcome(Status.SKIPPED, "needs a GPU, and none is attached", needs_gpu=True)
         runtime = self.runtime(context)
-        work = _Work(runtime, _interpreter(runtime))
+        python = _interpreter(runtime)
+        runtime, compat = ngc.as_the_image_starts(context, runtime, self.limit)
+        work = _Work(runtime, python)
         run = self._kernel(work, context.accelerator)
         devices, proven = run.told.devices, []
         kernel_ran = not work.findings
@@ -108,6 +111,8 @@ class GpuCheck(CodeCheck):
         if self.collective and "torch" in proven and len(devices) > 1:
             self._collective(work, len(devices))
             summary += "; and so did an all-reduce across them"
+        if compat:
+            summary += f"; with {compat}, which the image's entrypoint switches on"
         lacks_collective = self.collective and "collective" not in work.facts
         return judged(
             work.findings,

@@ -13,6 +13,7 @@ from harness.checks.gpu.compute.exercise import Vendor
 from harness.checks.gpu.jit import needs
 from harness.checks.gpu.jit.present import Compiler, Name, Present, find
 from harness.checks.gpu.jit.trial import Trial, unwritable_cache
+from harness.checks.gpu.stack import ngc
 from harness.model.report import Finding, Status, Step
 from harness.model.spec import Many
 from harness.model.units import listing
@@ -34,7 +35,7 @@ class JitCheck(CodeCheck):
     suspicious: Severity = "error"
 
     def run(self, context: Context) -> Outcome:
-        runtime = self.runtime(context)
+        runtime, _ = ngc.as_the_image_starts(context, self.runtime(context), self.limit)
         present = find(runtime)
         trials = [
             Trial(runtime, compiler, vendor, self.limit)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from harness.checks.base import Context
 from harness.checks.code import Runtime
-from harness.checks.gpu.stack import builds, compilers, fleet, shadows, toolkit
+from harness.checks.gpu.stack import builds, compilers, fleet, ngc, shadows, toolkit
 from harness.checks.gpu.stack.queries import Library, Wheels
 from harness.checks.gpu.stack.toolkit import Compat
 from harness.checks.gpu.stack.versions import Version
@@ -48,6 +48,7 @@ def gather(
     env = {name: value for name, value in merged.items() if value is not None}
     libcuda = python.loader.resolve("libcuda.so.1")
     users = {name: v for name, v in metadata.versions.items() if triton or "triton" not in name}
+    drivers = shadows.find(session, python.loader, context.has_gpu, files.time_left)
     return Stack(
         runtime.interpreter(),
         metadata.versions,
@@ -55,8 +56,8 @@ def gather(
         metadata.overlaps,
         env if context.config else None,
         toolkit.version(files, env),
-        toolkit.compat(files),
-        shadows.find(session, python.loader, context.has_gpu, files.time_left),
+        toolkit.compat(files, env),
+        [each for each in drivers if not (context.has_gpu and ngc.was_switched_on(each, runtime.environment))],
         libcuda.real if libcuda else None,
         compilers.try_out(runtime, users, files.time_left),
     )

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from harness.binaries import elf
-from harness.checks.gpu.stack import versions
+from harness.checks.gpu.stack import ngc, versions
 from harness.checks.gpu.stack.queries import Libraries
 from harness.checks.gpu.stack.versions import Version
 from harness.checks.native.files import NativeFiles
@@ -34,8 +34,8 @@ def version(files: NativeFiles, env: Mapping[str, str]) -> Version:
     return (versions.parse(env.get("CUDA_VERSION", "")) or max(by_file, default=()))[:2]
 
 
-def compat(files: NativeFiles) -> Compat | None:
-    folders = (f"{_HOME}/compat", f"{_HOME}/compat/lib.real", f"{_HOME}-*/compat")
+def compat(files: NativeFiles, env: Mapping[str, str]) -> Compat | None:
+    folders = (*filter(None, [ngc.folder(env)]), f"{_HOME}/compat", f"{_HOME}/compat/lib.real", f"{_HOME}-*/compat")
     found = files.session.ask(Libraries(folders, ("libcuda.so.*",), timeout=files.time_left))
     if not found:
         return None
