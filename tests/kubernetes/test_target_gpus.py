@@ -136,6 +136,7 @@ def modes(gpu_harness, module_namespace, two_gpus, tmp_path_factory):
             "too-many": partial(run, f"- {KERNEL}, count: 8}}", top=TOP),
             "hungry": partial(run, f"{HUNGRY}\n{AFTER}", top="container: {memory: 128MiB}"),
             "tangled": partial(run, tangled),
+            "requires": partial(run, AFTER, top="container: {env: {NVIDIA_REQUIRE_CUDA: 'cuda>=13.0'}}"),
             "no-device": partial(run, checks, harness=bare, env={"HARNESS_HOST_ROOT": ""}),
         }
     )
@@ -147,6 +148,10 @@ def test_run_does_without_what_autopilot_refuses(modes):
     for refused in ("a preference for nodes by name", "pods without a GPU on GPU nodes", "GPUs in init containers"):
         assert notes(run).count(f"the cluster refuses {refused}") == 1
     assert "gke-accelerator" in run["after"]["rerun"]
+
+
+def test_requirement_that_the_node_does_not_enforce_rejects_nothing(modes):
+    assert modes["requires"].expect(0).report["runner"]["driver"] == "570.86.15"
 
 
 def test_gpu_off_claims_none(modes):

@@ -52,8 +52,6 @@ class GpuWish:
 
 
 class KubernetesBackend(Backend):
-    has_container_toolkit = True
-
     def __init__(
         self,
         cluster: Cluster,
