@@ -89,8 +89,7 @@ def check_disk(engine: Engine, threshold: Threshold) -> Finding:
     if not is_local(engine) or host != socket.gethostname():
         found = f"the engine keeps its data on {host}, and this is {socket.gethostname()}"
     else:
-        uses_containerd = "io.containerd.snapshotter" in str(engine.info.get("DriverStatus"))
-        roots = [root, _CONTAINERD_ROOT] if uses_containerd and os.path.isdir(_CONTAINERD_ROOT) else [root]
+        roots = [root, _CONTAINERD_ROOT] if engine.has_containerd_store and os.path.isdir(_CONTAINERD_ROOT) else [root]
         try:
             return space.check([space.Place(path, _FREE_THE_ENGINES_DISK) for path in roots], threshold)
         except OSError as error:

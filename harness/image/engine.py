@@ -121,6 +121,11 @@ class Engine:
         return "BuildahVersion" in self.info
 
     @property
+    def has_containerd_store(self) -> bool:
+        """There, an image's ID is its manifest's or its index's digest, and every name has a RepoDigest."""
+        return "io.containerd.snapshotter" in str(self.info.get("DriverStatus"))
+
+    @property
     def version(self) -> str | None:
         number: str | None = self.info.get("ServerVersion")
         return f"Podman {number}" if self.is_podman else number
@@ -138,6 +143,16 @@ class Engine:
                 return None
 
         return self.call(f"inspect {name}", inspect)
+
+    def manifests_of(self, image_id: str) -> list[dict[str, Any]] | None:
+        """The manifests under an ID of the containerd image store, held or not. Engines before 28 do not say."""
+
+        def ask() -> list[dict[str, Any]] | None:
+            url = f"{self.api.base_url}/v{self.api.api_version}/images/{image_id}/json"
+            answer = self.api.get(url, params={"manifests": "true"}, timeout=self.api.timeout)
+            return answer.json().get("Manifests") if answer.ok else None
+
+        return self.call(f"inspect {image_id[:19]}", ask)
 
 
 def _settings() -> dict[str, Any]:

@@ -9,8 +9,7 @@ def by_layer(engine: Engine, image: Pinned) -> Contents:
     history = engine.call("read the image's history", lambda: engine.api.history(image.id)) or []
     if len(history) < (image.layer_count or 0):  # some builders write none
         # The containerd image store's own figure is, or includes, the compressed size.
-        is_unpacked = "io.containerd.snapshotter" not in str(engine.info.get("DriverStatus"))
-        return Contents(size=image.subject.size if is_unpacked else None, layer_count=image.layer_count)
+        return Contents(size=None if engine.has_containerd_store else image.subject.size, layer_count=image.layer_count)
     layers = tuple(
         Layer(step=number, size=step["Size"], command=str(step.get("CreatedBy") or step.get("Comment") or ""))
         for number, step in enumerate(reversed(history), 1)
