@@ -1,5 +1,6 @@
 """Builds an image: with BuildKit where a docker client has it, else with the engine's classic builder."""
 
+import json
 import os
 import re
 import signal
@@ -75,7 +76,7 @@ def build(engine: Engine, spec: Build, tag: str, watch: Watch) -> str:
     try:
         if client:
             watch.log(f"building with BuildKit, through {client.path}")
-            return _with_buildkit(client, spec, tag, watch, transcript)
+            return _with_buildkit(engine, client, spec, tag, watch, transcript)
         watch.log("building with the classic builder")
         return _with_classic(engine, spec, tag, watch, transcript)
     except Stalled as stall:
@@ -104,7 +105,9 @@ def _buildkit_options(client: Client, spec: Build) -> Iterator[str]:
         yield f"--secret=id={secret.id}," + (f"env={secret.env}" if secret.env else f"src={secret.src}")
 
 
-def _with_buildkit(client: Client, spec: Build, tag: str, watch: Watch, transcript: _Transcript) -> str:
+def _with_buildkit(engine: Engine, client: Client, spec: Build, tag: str, watch: Watch, transcript: _Transcript) -> str:
+    # buildx writes the config's digest to --iidfile unless it made an index, and the containerd store has no such ID.
+    by_metadata = client.has_buildx and engine.has_containerd_store
     with tempfile.TemporaryDirectory(prefix="harness-") as folder:
         id_file = Path(folder, "id")
         process = subprocess.Popen(
@@ -112,7 +115,7 @@ def _with_buildkit(client: Client, spec: Build, tag: str, watch: Watch, transcri
                 client.path,
                 *_buildkit_options(client, spec),
                 f"--tag={tag}",
-                f"--iidfile={id_file}",
+                f"{'--metadata-file' if by_metadata else '--iidfile'}={id_file}",
                 spec.context,
             ],
             env={**os.environ, "DOCKER_BUILDKIT": "1"},
@@ -133,7 +136,8 @@ def _with_buildkit(client: Client, spec: Build, tag: str, watch: Watch, transcri
                 process.wait()
         if not succeeded or not id_file.exists():
             raise transcript.failure()
-        return id_file.read_text().strip()
+        said = id_file.read_text().strip()
+        return str(json.loads(said)["containerimage.digest"]) if by_metadata else said
 
 
 def _with_classic(engine: Engine, spec: Build, tag: str, watch: Watch, transcript: _Transcript) -> str:
