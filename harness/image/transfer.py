@@ -1,6 +1,6 @@
 """Pulls and pushes through the engine, with the user's Docker credentials."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import docker.errors
@@ -37,7 +37,7 @@ def push(engine: Engine, name: str, watch: Watch) -> None:
 def _follow(doing: str, start: Callable[[], Iterable[Any]], watch: Watch, failure: str, fix: str) -> None:
     def attempt() -> None:
         moved: dict[str, int] = {}
-        for event in watch.items(doing, start):
+        for event in watch.items(doing, lambda: _news(start())):
             if event.get("error"):
                 raise docker.errors.DockerException(event["error"])
             layer, status = event.get("id", ""), event.get("status", "")
@@ -53,3 +53,12 @@ def _follow(doing: str, start: Callable[[], Iterable[Any]], watch: Watch, failur
         if says_disk_is_full(reason(error)):
             raise OutOfDisk(f"the {doing}", reason(error)) from error
         raise HarnessError(failure, fix, reason(error)) from error
+
+
+def _news(events: Iterable[Any]) -> Iterator[Any]:
+    """The containerd image store repeats each layer's state ten times a second, whether or not a byte has moved."""
+    last: dict[str | None, Any] = {}
+    for event in events:
+        if event != last.get(event.get("id")) or event.get("status") == "Extracting":  # which may count nothing
+            yield event
+        last[event.get("id")] = event
