@@ -12,6 +12,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, NoReturn
 
+from harness.model.report import Subject
 from harness.report.text import one_line
 
 TAKES = {
@@ -104,8 +105,8 @@ def reporting(argv: list[str], command: str, inputs: dict[str, str]) -> tuple[in
     record = json.loads(path.read_bytes())
     outputs = {"out": str(path.parent)}
     if command != "lint":
-        subject = record.get("subject") or {}
-        image = f"{subject['repository']}@{subject['digest']}" if subject.get("digest") else subject.get("id")
+        subject = Subject.model_validate(record.get("subject") or {})
+        image = subject.in_registry or subject.id
         outputs |= {"verdict": record["verdict"], "scope": record["scope"], "image": image or ""}
     return code, {name: one_line(value) for name, value in outputs.items()}
 

@@ -3,7 +3,7 @@
 from harness.image import transfer
 from harness.image.build import build
 from harness.image.engine import Engine
-from harness.image.pin import Pinned, pin
+from harness.image.pin import Pinned, is_in_its_registry, pin
 from harness.image.progress import Watch
 from harness.model.errors import HarnessError
 from harness.model.image import Build
@@ -38,6 +38,8 @@ def obtain(engine: Engine, reference: str, spec: Build | None, stall_seconds: fl
     if inspected is None:
         raise HarnessError(f"no such image in the engine: {reference}", "list what it has with: docker images")
     with journal.step("pin") as step:
+        if engine.has_containerd_store and not (spec or transferred):
+            transferred = is_in_its_registry(engine, reference, inspected["Id"])
         pinned = pin(engine, reference, inspected, ask_registry=transferred)
         step.text = f"{reference} is {pinned.id[:19]}, {pinned.config.platform}"
     return pinned

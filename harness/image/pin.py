@@ -8,10 +8,12 @@ from harness.model.errors import HarnessError
 from harness.model.image import ImageConfig
 from harness.model.report import Subject
 from harness.registry.platform import canonical
-from harness.registry.reference import is_image_id, parse_reference
+from harness.registry.reference import is_image_id, is_short_name, parse_reference
 
 if TYPE_CHECKING:
-    from harness.registry.contents import Contents
+    from harness.registry.contents import Contents, Image
+
+_Digests = dict[str, str | None]
 
 
 @dataclass(frozen=True)
@@ -23,32 +25,65 @@ class Pinned:
 
 
 def pin(engine: Engine, reference: str, inspected: dict[str, Any], ask_registry: bool = False) -> Pinned:
+    """`ask_registry` says that the reference's registry is known to have the image."""
+    platform = "/".join(filter(None, (inspected.get(key) for key in ("Os", "Architecture", "Variant"))))
+    subject = Subject(reference=reference, id=inspected["Id"], platform=platform, size=inspected.get("Size"))
+    digests = _in_containerd_store if engine.has_containerd_store else _in_classic_store
+    subject = subject.model_copy(update=digests(engine, reference, inspected, ask_registry))
+    diff_ids = list(inspected["RootFS"].get("Layers") or ()) if inspected.get("RootFS") else None
+    if ask_registry and subject.repository and not (subject.manifest_digest and subject.config_digest):
+        subject = _with_manifest(subject, diff_ids)
+    config = ImageConfig.of(inspected.get("Config") or {}, platform)
+    return Pinned(inspected["Id"], subject, config, None if diff_ids is None else len(diff_ids))
+
+
+def is_in_its_registry(engine: Engine, reference: str, digest: str) -> bool:
+    """Only a registry that the reference names is asked: the name of a local build is not sent to Docker Hub."""
+    if is_image_id(reference) or is_short_name(reference):
+        return False
+    return _descriptor(engine, f"{parse_reference(reference).repository}@{digest}").get("digest") == digest
+
+
+def _in_classic_store(engine: Engine, reference: str, inspected: dict[str, Any], ask_registry: bool) -> _Digests:
+    """The ID is the config's digest, and only a pull or a push gives a RepoDigest."""
     repository, digests = _registry_identity(reference, inspected.get("RepoDigests") or [])
-    descriptor = inspected.get("Descriptor") or {}
-    if len(digests) > 1 and not descriptor:
+    descriptor = {}
+    if len(digests) > 1:
         # One image can be in a repository under several digests: last night's index, tonight's, its own manifest.
         descriptor = _descriptor(engine, reference) or _tag_in_registry(reference)
-    elif digests and ask_registry and not descriptor:
+    elif digests and ask_registry:
         descriptor = _descriptor(engine, f"{repository}@{digests[0]}")
     digest = descriptor["digest"] if descriptor.get("digest") in digests else next(iter(digests), None)
-    is_single = "manifest.v" in descriptor.get("mediaType", "") and descriptor.get("digest") == digest
-    # Under the containerd image store the ID is a manifest's or an index's digest, not the config's.
-    id_is_config = "io.containerd.snapshotter" not in str(engine.info.get("DriverStatus"))
-    platform = "/".join(filter(None, (inspected.get(key) for key in ("Os", "Architecture", "Variant"))))
-    subject = Subject(
-        reference=reference,
-        id=inspected["Id"],
-        config_digest=inspected["Id"] if id_is_config else (descriptor.get("annotations") or {}).get("config.digest"),
-        repository=repository,
-        digest=digest,
-        manifest_digest=digest if is_single else None,
-        platform=platform,
-        size=inspected.get("Size"),
-    )
-    if digest and ask_registry and not is_single:
-        subject = _with_manifest(subject)
-    layer_count = len(inspected["RootFS"].get("Layers") or ()) if inspected.get("RootFS") else None
-    return Pinned(inspected["Id"], subject, ImageConfig.of(inspected.get("Config") or {}, platform), layer_count)
+    manifest = digest if _is_manifest(descriptor) and descriptor.get("digest") == digest else None
+    return {"config_digest": inspected["Id"], "repository": repository, "digest": digest, "manifest_digest": manifest}
+
+
+def _in_containerd_store(engine: Engine, reference: str, inspected: dict[str, Any], ask_registry: bool) -> _Digests:
+    """The ID is the digest that the image has, or will have, in any registry. A RepoDigest proves no push."""
+    repository, _ = _registry_identity(reference, inspected.get("RepoDigests") or [])
+    descriptor = inspected.get("Descriptor") or {}
+    if descriptor and not _is_manifest(descriptor):
+        descriptor = _child_that_runs(engine, inspected)
+    return {
+        "repository": repository if ask_registry else None,
+        "digest": inspected["Id"],
+        "manifest_digest": descriptor.get("digest"),
+    }
+
+
+def _child_that_runs(engine: Engine, inspected: dict[str, Any]) -> dict[str, Any]:
+    """Nothing, where the engine holds several that it might pick."""
+    held = [
+        each for each in engine.manifests_of(inspected["Id"]) or () if each["Available"] and each["Kind"] == "image"
+    ]
+    if len(held) > 1:
+        held = [each for each in held if each["ImageData"]["Platform"].get("architecture") == engine.architecture]
+        held = held if inspected.get("Architecture") == engine.architecture else []
+    return dict(held[0]["Descriptor"]) if len(held) == 1 else {}
+
+
+def _is_manifest(descriptor: dict[str, Any]) -> bool:
+    return "manifest.v" in descriptor.get("mediaType", "")
 
 
 def _registry_identity(reference: str, repo_digests: list[str]) -> tuple[str | None, list[str]]:
@@ -77,12 +112,21 @@ def _tag_in_registry(reference: str) -> dict[str, Any]:
     return contents.root.as_descriptor() if (contents := _resolved(reference)) else {}
 
 
-def _with_manifest(subject: Subject) -> Subject:
+def _with_manifest(subject: Subject, diff_ids: list[str] | None) -> Subject:
     """The engine does not say which child of an index it pulled, so the registry is asked."""
+
+    def fits(image: "Image") -> bool:
+        if subject.config_digest:
+            return image.config_digest == subject.config_digest
+        if subject.manifest_digest:
+            return image.digest == subject.manifest_digest
+        # Among an index's variants, an engine may describe one and run another, so all three must agree.
+        rootfs = image.config.get("rootfs")
+        has_the_layers = isinstance(rootfs, dict) and (rootfs.get("diff_ids") or []) == diff_ids
+        return has_the_layers and image.platform == image.built_for == canonical(subject.platform or "")
+
     images = contents.images if (contents := _resolved(f"{subject.repository}@{subject.digest}")) else ()
-    platform = canonical(subject.platform or "")
-    fitting = [image for image in images if image.config_digest == subject.config_digest]
-    fitting = fitting if subject.config_digest else [image for image in images if image.platform == platform]
+    fitting = list(filter(fits, images))
     if len({image.digest for image in fitting}) != 1:
         return subject
     return subject.model_copy(update={"manifest_digest": fitting[0].digest, "config_digest": fitting[0].config_digest})

@@ -45,6 +45,16 @@ class Subject(Record):
     platform: str | None = None
     size: int | None = None  # in bytes, as the engine counts it
 
+    @property
+    def is_from_containerd_store(self) -> bool:
+        """That store's ID is the image's digest. It counts `size` compressed, and layers in disk blocks."""
+        return self.id is not None and self.id == self.digest != self.config_digest
+
+    @property
+    def in_registry(self) -> str | None:
+        """As repository@digest. In the containerd image store, an image that no registry has still has a digest."""
+        return f"{self.repository}@{self.digest}" if self.repository and self.digest else None
+
 
 class Layer(Record):
     step: int  # of the build history, from 1

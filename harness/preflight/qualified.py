@@ -98,8 +98,10 @@ def _identities(report: Report) -> set[str]:
 
 def _names(report: Report) -> set[str]:
     subject = report.subject
-    digests = filter(None, (subject.digest, subject.manifest_digest)) if subject.repository else ()
-    names = [subject.reference, *(f"{subject.repository}@{digest}" for digest in digests)]
+    # The containerd image store tells an image's digest, but not whether it came from its name's repository.
+    place = subject.repository or (subject.reference or "").partition("@")[0]
+    digests = filter(None, (subject.digest, subject.manifest_digest)) if place else ()
+    names = [subject.reference, *(f"{place}@{digest}" for digest in digests)]
     return {_canonical(name) for name in names if name}
 
 

@@ -33,6 +33,11 @@ def is_image_id(text: str) -> bool:
     return bool(_IMAGE_ID.fullmatch(text))
 
 
+def is_short_name(text: str) -> bool:
+    """It names no registry: Docker Hub by default, where a stranger may own the name of a local build."""
+    return parse_reference(text).registry == _DEFAULT_REGISTRY and f"{_DEFAULT_REGISTRY}/" not in text
+
+
 def parse_reference(text: str) -> Reference:
     def invalid(cause: str) -> ValueError:
         return ValueError(f"'{shown[:200]}' is not an image reference: {cause}")

@@ -38,6 +38,7 @@ def objections(sweep, image, *reports):
         (IMAGE, [report()]),
         (IMAGE.replace("/", "#", 1), [report()]),
         (f"{REPOSITORY}:other@{DIGEST}", [report()]),
+        (f"{REPOSITORY}@{DIGEST}", [report(subject={"id": DIGEST, "repository": None})]),  # the containerd store
         ("docker.io/library/server:latest", [report(subject={"reference": "server"})]),
         (IMAGE, [report(verdict="rejected"), report(started_at=LATER)]),
         (IMAGE, [report(verdict="error"), report(started_at=LATER, runner={"accelerator": "cuda"})]),

@@ -75,7 +75,7 @@ class BaselineCheck(Check):
         facts: dict[str, Any] = {
             "baseline": {
                 **before.model_dump(mode="json", include={"run_id", "started_at", "verdict"}),
-                "image": _image(before),
+                "image": before.subject.in_registry or before.subject.id,
                 "origin": baseline.origin,
             },
             **{name: value for part in parts for name, value in part.facts.items()},
@@ -99,11 +99,6 @@ class BaselineCheck(Check):
                 return replace(skipped, problems=outcome.problems, facts=facts, unchecked=skipped)
             return replace(outcome, summary=f"{outcome.summary}; {skipped.summary}", unchecked=skipped)
         return outcome if problems else replace(outcome, hint=next((part.hint for part in parts if part.hint), None))
-
-
-def _image(report: Report) -> str | None:
-    subject = report.subject
-    return f"{subject.repository}@{subject.digest}" if subject.digest else subject.id
 
 
 def _not_compared(gaps: Sequence[Gap]) -> list[Finding]:

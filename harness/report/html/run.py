@@ -96,7 +96,7 @@ def _record(report: Report) -> Iterator[tuple[str, object]]:
     exact = {
         "image": subject.reference,
         "ID": subject.id,
-        "digest": subject.digest and f"{subject.repository}@{subject.digest}",
+        "digest": subject.in_registry,
         "manifest": subject.manifest_digest if subject.manifest_digest != subject.digest else None,
         "platform": subject.platform,
         "scenario": scenario.name,
