@@ -45,6 +45,10 @@ class NotThatImage(HarnessError):
     """The engine handed over something else than the config digest names."""
 
 
+class NotWhole(HarnessError):
+    """The containerd image store keeps a whole index, but only the platforms of it that were pulled."""
+
+
 class Export:
     """A folder of blobs, each under its digest."""
 
@@ -93,6 +97,10 @@ class Export:
     def manifest(self, version: str) -> Manifest:
         return parse_manifest(self._read(version, LARGEST_MANIFEST), f"{self.name}@{version}", version)
 
+    def require(self, blobs: Iterable[Descriptor]) -> None:
+        for blob in blobs:
+            self._file(blob.digest)
+
     def chunks(self, blob: Descriptor) -> Generator[bytes, None, None]:
         with self._file(blob.digest).open("rb") as file:
             yield from _pieces(file)
@@ -108,7 +116,7 @@ class Export:
     def _file(self, digest: str) -> Path:
         if digest not in self._files:
             fix = "an image that was pulled for one platform cannot be exported whole; promote it with --from"
-            raise HarnessError(f"the engine does not have {digest}, which is part of {self.name}", fix)
+            raise NotWhole(f"the engine does not have {digest}, which is part of {self.name}", fix)
         return self._files[digest]
 
     def _read(self, digest: str, most: int) -> bytes:

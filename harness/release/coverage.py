@@ -82,7 +82,8 @@ def _images_tested(subject: Subject, shipment: Shipment) -> list[Runnable]:
     found = [image for image in shipment.images if agrees(image)]
     if len({image.digest for image in found}) > 1:
         platform = canonical(subject.platform or "")
-        found = [image for image in found if image.platform == platform]
+        # An engine tells the config's platform, and the configs of an index's variants may all say the same.
+        found = [image for image in found if platform in (image.platform, image.built_for)]
     return found if len({image.digest for image in found}) == 1 or subject.config_digest else []
 
 

@@ -105,6 +105,8 @@ class _Promotion:
             return self._outcome("refused")
         self._note_what_is_not_proved(found)
         if isinstance(found, Local):
+            if not found.is_listed:
+                self.notes.append("this engine does not list an image's platforms, so --apply judges them again")
             return self._outcome("planned")
         if not self._is_there(found, tag):
             return self._ship(found, tag, apply)
@@ -135,7 +137,8 @@ class _Promotion:
         if shipment:
             platforms = tuple(dict.fromkeys(image.platform for image in shipment.images))
             self.facts.update(digest=shipment.digest, platforms=platforms)
-            self.facts.setdefault("source", shipment.name)
+            if "source" not in self.facts or (isinstance(found, Found) and isinstance(found.store, Repository)):
+                self.facts["source"] = shipment.name
 
     def _export(self, local: Local) -> Found | Refusal:
         folder = Path(self.stack.enter_context(tempfile.TemporaryDirectory(prefix="harness-export-")))
