@@ -94,13 +94,12 @@ class DockerRunner:
         image = self._tracker.images[job.image]
         if "@" not in pinned or self._loaded.images[job.image].pull == "never":
             raise HarnessError(f"{image.reference} has left the engine since it was pinned", "start anew with --fresh")
-        config_digest = image.subject.config_digest if image.subject else None
-        has_layers = bool(config_digest and self.engine.inspect_image(config_digest))
+        has_layers = bool(self._images.under_any_name(image.subject))
         size = self._loaded.images[job.image].size
         needed = size if size is not None else 0 if has_layers else (image.download or 0) * _DISK_PER_DOWNLOAD
         if not self._fits(needed + job.disk, f"the image{' and the job' if job.disk else ''}"):
             return
-        if not self._keep_images and not self._images.has_nameless(config_digest):
+        if not self._keep_images and not self._images.has_nameless(image.subject):
             self._mark(pinned, pulled=True, removed=False)
             self._tracker.save()  # first, so that a night that is killed in mid-pull knows what to remove
         self._pulling, self._promised[pinned] = pinned, needed

@@ -1,6 +1,7 @@
 """The engine's images and disk, as a night uses them: what is there, what fits, and what to take away."""
 
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import docker.errors
 
@@ -13,6 +14,7 @@ from harness.image.pin import pin
 from harness.image.progress import Watch
 from harness.model.errors import HarnessError
 from harness.model.night import Night
+from harness.model.report import Subject
 from harness.model.units import format_size
 
 _STALL_SECONDS = 900
@@ -31,9 +33,13 @@ class EngineImages:
         inspected = self.engine.inspect_image(name)
         return pin(self.engine, name, inspected).config.env if inspected else None
 
-    def has_nameless(self, config_digest: str | None) -> bool:
+    def under_any_name(self, subject: Subject | None) -> dict[str, Any] | None:
+        image_id = subject and (subject.digest if self.engine.has_containerd_store else subject.config_digest)
+        return self.engine.inspect_image(image_id) if image_id else None
+
+    def has_nameless(self, subject: Subject | None) -> bool:
         """Taking the night's name off such an image would delete what someone else had left there."""
-        found = self.engine.inspect_image(config_digest) if config_digest else None
+        found = self.under_any_name(subject)
         return bool(found and not found.get("RepoTags") and not found.get("RepoDigests"))
 
     def shortage(self, needed: int, promised: int, what: str) -> HarnessError | None:

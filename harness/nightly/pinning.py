@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from harness.image.engine import Engine
+from harness.image.pin import is_in_its_registry
 from harness.image.pin import pin as pin_local
 from harness.model.errors import HarnessError
 from harness.model.report import Subject
@@ -10,7 +11,7 @@ from harness.nightly.plan import PlanImage
 from harness.registry.client import resolve
 from harness.registry.connection import Settings
 from harness.registry.errors import NotFound, RegistryError
-from harness.registry.reference import is_image_id, parse_reference
+from harness.registry.reference import is_image_id, is_short_name, parse_reference
 
 
 @dataclass(frozen=True)
@@ -34,8 +35,7 @@ def pin(image: PlanImage, engine: Engine | None, settings: Settings) -> Pin:
     reference = parse_reference(text)
     if local and reference.digest:
         return _by_digest(local)
-    # A bare name means Docker Hub, where a stranger may own it.
-    if local and reference.registry == "docker.io" and "docker.io/" not in text:
+    if local and is_short_name(text):
         if local.digest is None:
             return Pin(str(local.id), local)
         if local.digest == local.id:  # the containerd image store gives one to what was only built, too
@@ -44,7 +44,7 @@ def pin(image: PlanImage, engine: Engine | None, settings: Settings) -> Pin:
         contents = resolve(reference, settings)
     except RegistryError as error:
         # A copy that came from the registry is not a new build: its tag has expired there, or was withdrawn.
-        if local and local.digest in (None, local.id) and isinstance(error, NotFound):
+        if engine and local and isinstance(error, NotFound) and not _was_in_registry(engine, local):
             return Pin(str(local.id), local, f"{text} is not in its registry, so the engine's own copy was qualified")
         fixes = (in_plan_terms(error.fix), "`pull: never` would qualify the engine's copy" if local else None)
         raise HarnessError(error.message, "; ".join(filter(None, fixes)) or None, error.detail) from None
@@ -59,11 +59,19 @@ def pin(image: PlanImage, engine: Engine | None, settings: Settings) -> Pin:
     return Pin(f"{reference.repository}@{contents.digest}", subject, note, mine.size if mine else None)
 
 
+def _was_in_registry(engine: Engine, local: Subject) -> bool:
+    if engine.has_containerd_store:
+        return is_in_its_registry(engine, str(local.reference), str(local.digest))
+    return bool(local.digest)
+
+
 def in_plan_terms(fix: str | None) -> str | None:
     return fix and fix.replace("--plain-http ", "plain_http: ")
 
 
 def _by_digest(local: Subject) -> Pin:
     """Where it has one of a registry's, so that clusters can pull it too."""
-    has_one = local.digest and (local.digest != local.id or "@" in str(local.reference))
-    return Pin(f"{local.repository}@{local.digest}" if has_one else str(local.id), local)
+    text = str(local.reference)
+    if local.digest and (local.repository or "@" in text):
+        return Pin(f"{parse_reference(text).repository}@{local.digest}", local)
+    return Pin(str(local.id), local)
