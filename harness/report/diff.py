@@ -76,9 +76,10 @@ def compare(before: Report, after: Report) -> Diff:
     facts, earlier_facts = _facts(after), _facts(before)
     lost_scope = (before.scope, after.scope) == ("gpu", "cpu-only")
     lost_verdict = after.verdict not in (before.verdict, Verdict.QUALIFIED)
+    with_size = before.subject.is_from_containerd_store == after.subject.is_from_containerd_store
     return Diff(
-        before=_side(before),
-        after=_side(after),
+        before=_side(before, with_size),
+        after=_side(after, with_size),
         same_image=_same_image(before, after),
         worse=lost_scope or lost_verdict or any(check.worse for check in checks),
         facts=tuple(
@@ -92,9 +93,10 @@ def compare(before: Report, after: Report) -> Diff:
     )
 
 
-def _side(report: Report) -> Side:
+def _side(report: Report, with_size: bool) -> Side:
     told = report.model_dump(include={"run_id", "started_at", "verdict", "scope"})
-    return Side(**told, reference=report.subject.reference, size=report.subject.size, driver=report.runner.driver)
+    size = report.subject.size if with_size else None
+    return Side(**told, reference=report.subject.reference, size=size, driver=report.runner.driver)
 
 
 def _same_image(before: Report, after: Report) -> bool | None:
@@ -172,3 +174,5 @@ def _gaps(before: Report, after: Report, old: Mapping[str, object], new: Mapping
         yield f"packages of {check}: only the {'first' if check in old else 'second'} run listed them"
     if unknown := [word for word, report in (("first", before), ("second", after)) if report.subject.size is None]:
         yield f"size: {'neither report has it' if len(unknown) == 2 else f'the {unknown[0]} report lacks it'}"
+    elif before.subject.is_from_containerd_store != after.subject.is_from_containerd_store:
+        yield "size: only one run used the containerd image store, which counts it compressed"

@@ -79,6 +79,7 @@ def test_older_report_is_compared_by_what_its_checks_listed():
         (past_report(), {}, "has no size"),
         (past_report(size=100, runner={"target": "docker", "storage": "overlayfs"}), {}, "another storage driver"),
         (report(contents={"compressed": True}), {}, "one size is compressed"),
+        (report(subject={"id": "sha256:1", "digest": "sha256:1"}), {}, "from the containerd image store"),
         (report(subject={"platform": "linux/arm64"}), {}, "is for linux/arm64"),
         (report(contents={"packages": None}), {"removed_packages": "error"}, "lists no packages"),
         (report(gpus=["H100"], subject={"platform": "linux/amd64"}), {"max_slowdown": "50%"}, "another kind of runner"),

@@ -65,6 +65,13 @@ def test_what_was_not_recorded_is_never_called_unchanged():
     assert "unknown    size: neither report has it" in told
 
 
+def test_compressed_size_of_the_containerd_store_is_not_set_against_an_unpacked_one():
+    smaller, larger = (past_report(subject={"id": "sha256:1", "digest": "sha256:1", "size": n}) for n in (400, 500))
+    across, within = compare(past_report(size=900), smaller), compare(smaller, larger)
+    assert "size: only one run used the containerd image store" in diff_text.render(across)
+    assert [(each.before.size, each.after.size) for each in (across, within)] == [(None, None), (400, 500)]
+
+
 def test_a_sync_that_failed_has_removed_no_package():
     diff = compare(nights()[0], past_report(failed=["sync"], facts={"sync": {"installed": {}}}))
     assert diff.packages == ()

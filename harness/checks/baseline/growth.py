@@ -59,6 +59,8 @@ def _sizes(before: Report, after: Report) -> tuple[int, int] | Gap:
     if old.size is not None:
         if old.compressed != new.compressed:
             return Gap(KEY, "one size is compressed, from a registry, and the other is not")
+        if not new.compressed and before.subject.is_from_containerd_store != after.subject.is_from_containerd_store:
+            return Gap(KEY, "one size is from the containerd image store, which counts disk blocks, and one is not")
         return old.size, new.size
     if before.subject.size is None or after.subject.size is None:
         return Gap(KEY, "the baseline has no size that is counted in the same way")
