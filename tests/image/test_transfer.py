@@ -49,7 +49,7 @@ def test_image_is_pulled_with_the_users_credentials_and_then_found_locally(
     again = harness.qualify(f"{name[:-2]}@{digest}", CHECKS).expect(0).report
     assert (again["steps"][0]["name"], again["subject"]["digest"]) == ("pin", digest)
     images.client.api.tag(name, images.name("renamed"))
-    assert harness.qualify(images.name("renamed"), CHECKS).expect(0).report["subject"]["digest"] is None
+    assert harness.qualify(images.name("renamed"), CHECKS).expect(0).report["subject"]["repository"] is None
 
 
 def test_no_such_image_is_an_error_with_a_report(harness, registry, signed_in):

@@ -11,6 +11,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from harness.model.errors import HarnessError
 from harness.nightly.folder import NightFolder
 from tests.support.cli import eventually
+from tests.support.images import pushed_digest
 from tests.support.nights import GATED, OUT, jobs, record, reports, run_night, start_night, write_plan
 
 MARKER = "{id: marker, kind: file, path: /marker, contains: working}"
@@ -28,10 +29,10 @@ def push(harness, images, engine, registry):
         )
         engine.api.tag(built, name)
         engine.api.remove_image(built)
-        said = list(engine.api.push(name, stream=True, decode=True, auth_config=registry.auth))
+        digest = pushed_digest(engine, name, registry.auth)
         if not keep:
             engine.api.remove_image(name)
-        return next(event["aux"]["Digest"] for event in said if "aux" in event)
+        return digest
 
     return pushed
 

@@ -6,6 +6,7 @@ import pytest
 
 from harness.release.promotion import promote
 from tests.support.evidence import edited
+from tests.support.images import pushed_digest
 from tests.support.oci import DOCKER, Pushed
 
 CHECKS = "- {id: marker, kind: file, path: /marker, contains: working}"
@@ -26,7 +27,7 @@ def push(images):
     def push(image, name):
         api.tag(image, name)
         names.append(name)
-        return next(event["aux"]["Digest"] for event in api.push(name, stream=True, decode=True) if "aux" in event)
+        return pushed_digest(images.client, name)
 
     yield push
     for name in names:
@@ -61,7 +62,8 @@ def test_local_image_is_signed_exported_by_id_and_pulled_back(harness, images, b
     # With its own copy gone, the engine must unpack the layer and find it to be the one that the config names.
     unsigned = harness.write("unsigned.json", json.dumps(run.report))
     images.client.api.remove_image(subject["id"], force=True)
-    refused = promote([unsigned], f"{target.name}:other", desk.policy("scope: cpu-only"), apply=True)
+    gone = harness.write("gone.json", json.dumps({**run.report, "subject": {**subject, "reference": subject["id"]}}))
+    refused = promote([gone], f"{target.name}/other:1", desk.policy("scope: cpu-only"), apply=True)
     assert [each.rule for each in refused.refusals] == ["source"]
     assert images.client.images.pull(f"{target.name}@{done['digest']}", auth_config=production.auth).id == subject["id"]
     try:

@@ -110,6 +110,13 @@ def remove_untagged_images(client, owner):
     client.images.prune({"label": f"harness.test={owner}", "dangling": True})
 
 
+def pushed_digest(client, name, auth=None):
+    said = str(list(client.api.push(name, stream=True, decode=True, auth_config=auth)))
+    digest = re.search(r"digest: (sha256:\w+)", said)
+    assert digest, said[-1000:]
+    return digest[1]
+
+
 def project_with(*dependencies, more=""):
     names = ", ".join(f'"{name}"' for name in dependencies)
     return f'[project]\nname = "app"\nversion = "1.0"\nrequires-python = ">=3.11"\ndependencies = [{names}]\n{more}'

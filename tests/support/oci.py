@@ -89,7 +89,7 @@ class Repo:
             tag,
             platform,
             config=self.blob(kind[2], json.dumps(config).encode()),
-            layers=[self.blob(kind[3], gzip.compress(layer, 0)) for layer in layers],
+            layers=[self.blob(kind[3], gzip.compress(layer, 0, mtime=0)) for layer in layers],
         )
 
     def index(self, children, tag=None, kind=OCI):

@@ -5,6 +5,8 @@ import socket
 import socketserver
 import threading
 
+from tests.support.second_engine import within_reach
+
 UNAVAILABLE = b"HTTP/1.1 503 Service Unavailable\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
 
 
@@ -35,7 +37,8 @@ def proxy(connect, intercept=lambda request: None):
         server.daemon_threads, server.block_on_close = True, False
         threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
         try:
-            yield f"127.0.0.1:{server.server_address[1]}"
+            with within_reach(port := server.server_address[1]):
+                yield f"127.0.0.1:{port}"
         finally:
             server.shutdown()
 
