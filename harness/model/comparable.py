@@ -10,11 +10,17 @@ def work(check: CheckResult) -> float:
     return check.seconds if check.work_seconds is None else check.work_seconds
 
 
+def ran_on(report: Report) -> str:
+    """Its target. Slurm may choose the partition, or put a job in another than it asked for."""
+    runner = report.runner
+    return f"slurm:{runner.partition}" if runner.partition else runner.target
+
+
 def runner_class(report: Report) -> str:
     """Equal for comparable runners. Versions are left out, so that a driver which slows a step is noticed."""
     runner = report.runner
     gpus = ", ".join(f"{number} x {name}" for name, number in sorted(Counter(g.name for g in runner.gpus).items()))
-    parts = (runner.target, report.subject.platform, runner.cpus and f"{runner.cpus} CPUs", runner.storage)
+    parts = (ran_on(report), report.subject.platform, runner.cpus and f"{runner.cpus} CPUs", runner.storage)
     return ", ".join([*(part for part in parts if part), gpus or "no GPU"])
 
 

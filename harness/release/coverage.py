@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
+from harness.model.comparable import ran_on
 from harness.model.errors import did_you_mean
 from harness.model.gpu_names import model_of
 from harness.model.report import Gpu, Status, Subject
@@ -13,6 +14,7 @@ from harness.registry.platform import canonical, family
 from harness.release.evidence import Evidence
 from harness.release.outcome import Refusal, refusal
 from harness.release.policy import Policy
+from harness.release.targets import is_target
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,8 @@ class Shipment:
 def gaps_in(shipment: Shipment | None, reports: Sequence[Evidence], policy: Policy) -> list[Refusal]:
     """With no shipment, because the image was not found, only what needs no digest is judged."""
     if shipment is None:
-        return [*_scenarios(reports, policy, None, ""), *_checks(reports, policy, ""), *_gpus(reports, policy)]
+        gaps = [*_scenarios(reports, policy, None, ""), *_checks(reports, policy, "")]
+        return [*gaps, *_targets(reports, policy, None, ""), *_gpus(reports, policy)]
     about = {evidence.name: _images_tested(evidence.report.subject, shipment) for evidence in reports}
     gaps = [gap for evidence in reports for gap in _identity(evidence, about[evidence.name], shipment)]
     gaps += _absent_platforms(shipment, policy)
@@ -48,7 +51,7 @@ def gaps_in(shipment: Shipment | None, reports: Sequence[Evidence], policy: Poli
             fix = f"qualify it on a {image.platform} runner, or name fewer `platforms` in the policy"
             expected, found = f"a report for {image.digest or shipment.name}", "none" if not own else "none that counts"
             missing = [refusal("platform", f"{image.platform} has no report", expected, found, fix)]
-        gaps += [*missing, *_checks(own, policy, where)]
+        gaps += [*missing, *_checks(own, policy, where), *_targets(own, policy, image.platform, where)]
     gaps += _gpus([evidence for evidence in reports if about[evidence.name]], policy)
     return list(dict.fromkeys(gaps))
 
@@ -159,6 +162,21 @@ def _checks(reports: Sequence[Evidence], policy: Policy, where: str) -> Iterator
         else:
             found = f"no check has that id; {did_you_mean(check_id, list({c.id: 0 for _, c in checks})[:40])}"
             yield refusal("check", summary, "passed", found, "add it to the scenario, or fix the policy's `checks`")
+
+
+def _targets(reports: Sequence[Evidence], policy: Policy, platform: str | None, where: str) -> Iterator[Refusal]:
+    demands = [(target, _counted(reports, policy), "the image") for target in policy.targets]
+    for scenario in policy.scenarios:
+        if platform is None or _is_among(platform, scenario.platforms):
+            own = [evidence for evidence in reports if evidence.scenario == scenario.name]
+            demands += [(target, own, f"the scenario {scenario.name}") for target in scenario.targets]
+    for target, among, what in demands:
+        found = list(dict.fromkeys(ran_on(each.report) for each in among))
+        if among and not any(is_target(each, target) for each in found):  # with no report at all, that is the refusal
+            option = f"--target {target}{':CONTEXT' * (target == 'k8s')}"
+            summary, fix = f"{what} has no report from {target}{where}", f"qualify this digest with {option}"
+            fix += ", and add that --report"
+            yield refusal("target", summary, f"a report from {target}", f"reports from {listing(found)}", fix)
 
 
 def _gpus(reports: Sequence[Evidence], policy: Policy) -> Iterator[Refusal]:

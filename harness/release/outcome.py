@@ -19,6 +19,7 @@ Rule = Literal[
     "check",
     "accepted",
     "gpu",
+    "target",
     "source",
     "immutable",
     "current",

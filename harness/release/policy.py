@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from harness.model.errors import InputError
 from harness.model.spec import Duration, HostPath, Many, Spec, Text
 from harness.registry.platform import parse_platform
+from harness.release.targets import required_target
 from harness.scenario.validation import Mistakes
 from harness.scenario.versioned import read_document, top_level
 
@@ -33,6 +34,7 @@ def _tag_pattern(text: str) -> str:
 
 
 PlatformName = Annotated[str, AfterValidator(parse_platform)]
+TargetName = Annotated[str, AfterValidator(required_target)]
 
 
 def _by_name(value: object) -> object:
@@ -51,6 +53,7 @@ class RequiredScenario(Spec):
     scope: Scope | None = Field(None, description="Replaces the policy's `scope` for this scenario.")
     checks: Many[Text] = Field((), description="Checks that must have passed in this scenario.")
     gpus: Many[Text] = Field((), description="GPU models on each of which this scenario must have qualified.")
+    targets: Many[TargetName] = Field((), description="Targets on each of which this scenario must have qualified.")
     keys: Many[HostPath] = Field((), min_length=1, description="Replaces the policy's `keys` for this scenario.")
     platforms: Many[PlatformName] = Field((), min_length=1, description="Needed on these platforms only.")
 
@@ -64,6 +67,9 @@ class Policy(Spec):
     max_age: Duration = Field(24 * 3600, description="How long ago a report's run may have started. Default: 24h.")
     checks: Many[Text] = Field((), description="Ids of checks that must have passed.")
     gpus: Many[Text] = Field((), description="GPU models, like H100, on each of which the image must have qualified.")
+    targets: Many[TargetName] = Field(
+        (), description="Targets, like slurm:gpu or k8s, on each of which each platform must have qualified."
+    )
     # An empty list would turn signatures off while seeming to ask for them.
     keys: Many[HostPath] = Field((), min_length=1, description="Public keys in PEM; one must have signed each report.")
     platforms: Many[PlatformName] = Field(

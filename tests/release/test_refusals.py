@@ -19,6 +19,10 @@ def radeon_graphics(pci_id):
     return {"runner": {"target": "docker", "gpus": [gpu]}}
 
 
+def ran_on(target, partition=None):
+    return {"runner": {"target": target, "partition": partition, "gpus": [{"name": "H100"}]}}
+
+
 @pytest.fixture(scope="module")
 def image(staging):
     return Repo(staging.address).image()
@@ -75,6 +79,10 @@ CASES = {
     "a GPU whose model is not known": (radeon_graphics(None), "gpus: MI300X", "gpu: the image was not qualified on MI300X; AMD Radeon Graphics (gfx942)"),
     "another architecture": (radeon_graphics("1002:74a1"), "gpus: gfx94", "gpu: the image was not qualified on gfx94"),
     "one GPU of two": ({}, "scenarios: {name: trainer, gpus: [H100, A100]}", "gpu: the scenario trainer was not qualified on A100"),
+    "another target": ({}, "targets: slurm", "target: the image has no report from slurm; reports from docker"),
+    "another context": (ran_on("k8s:production"), "targets: kubernetes:prod", "target: the image has no report from k8s:prod; reports from k8s:production"),
+    "another partition than it asked for": (ran_on("slurm:gpu", "spare"), "targets: slurm:gpu", "target: the image has no report from slurm:gpu; reports from slurm:spare"),
+    "Apptainer outside Slurm": (ran_on("apptainer"), "scenarios: {name: trainer, targets: [apptainer, slurm]}", "target: the scenario trainer has no report from slurm; reports from apptainer"),
     "a GPU that ran no kernel": ({"scope": "cpu-only"}, "scope: cpu-only\ngpus: H100", "gpu: the image was not qualified on H100; no kernel ran"),
 }  # fmt: skip
 
@@ -89,6 +97,8 @@ def test_refused_for_exactly_one_reason(desk, image, refused, fields, policy, re
     [
         ({"gpu": None}, "scope: cpu-only"),
         (radeon_graphics("1002:74a1"), "gpus: [MI300X, gfx942, gfx9*, '1002:74A1']"),
+        (ran_on("slurm", "gpu"), "targets: [slurm, slurm:gpu]"),
+        (ran_on("k8s:arn:aws:eks:eu:1:cluster/a"), "targets: [kubernetes, k8s, k8s:arn:aws:eks:eu:1:cluster/a]"),
         ({"started_at": ago(days=3)}, "max_age: 4d"),
         ({"started_at": ago(minutes=-2)}, ""),
         ({"scenario": {"name": "discovered", "discovered": True}}, "scenarios: [discovered]"),
@@ -139,6 +149,18 @@ def test_every_image_of_an_index_needs_a_report(desk, source, refused, disguise)
     assert refused([desk.report(amd, source.index([amd, child]))], policy) == [
         f"platform: {other.platform} has no report; none"
     ]
+
+
+def test_each_platform_needs_the_target_from_a_scenario_that_counts(desk, source, target, refused):
+    amd, arm = source.image(), source.image(platform="linux/arm64")
+    index, on_slurm = source.index([amd, arm]), ran_on("slurm:gpu", "gpu")
+    reports = [desk.report(amd, index, **on_slurm), desk.report(arm, index), desk.report(arm, index, "b", **on_slurm)]
+    assert refused(reports, "targets: slurm\nscenarios: trainer") == [
+        "target: the image has no report from slurm on linux/arm64; reports from docker"
+    ]
+    one_each = "scenarios: [{name: b, platforms: linux/arm64}, {name: trainer, targets: slurm, platforms: linux/amd64}]"
+    for policy in ("targets: slurm", one_each):
+        assert promote(reports, f"{target.name}:a", desk.policy(policy)).result == "planned"
 
 
 def test_image_does_not_escape_its_report_by_the_type_of_its_config(desk, source, refused):
