@@ -40,8 +40,8 @@ def _timings(report: Report) -> dict[str, float]:
     from harness.model.kubernetes import context_of  # slow to import, and listing runs needs none of it
 
     booted = any(check.status in _JUDGED and check.kind != "boot" for check in report.checks)
-    # On a cluster, these steps include the wait for a node, and its pull.
-    timed = _TIMED_STEPS if booted and not context_of(report.runner.target) else ()
+    # On a cluster, these steps include the wait for a node, and its pull or its first read of a shared filesystem.
+    timed = _TIMED_STEPS if booted and not (context_of(report.runner.target) or report.runner.partition) else ()
     steps = {step.name: step.seconds for step in report.steps if step.name in timed}
     checks = {
         check.id: work(check)

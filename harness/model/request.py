@@ -51,3 +51,5 @@ class Request:
     pod_file: Path | None = None  # where `pod` came from, which no report may replace
     plain_http: Sequence[str] = ()  # registries that a target with no engine may read without TLS
     srun_args: Sequence[str] = ()
+    job_gpus: int | None = None  # how many to queue for, if the run has a use for any. `gpus` would insist on them.
+    from_registry: bool = False  # for a target that reads either, even if the engine has the image

@@ -20,14 +20,15 @@ _REMOVAL_SECONDS = 10
 
 
 class DockerRunner:
-    def __init__(self, loaded: LoadedPlan, tracker: Tracker, background: Background, keep_images: bool) -> None:
+    def __init__(
+        self, loaded: LoadedPlan, tracker: Tracker, background: Background, keep_images: bool, gpus_here: GpuPool
+    ) -> None:
         self.engine = Engine(otherwise="give the plan another target")
         self._loaded, self._tracker, self._background, self._keep_images = loaded, tracker, background, keep_images
         self._images = EngineImages(self.engine, loaded.plan.min_free)
-        self._gpus = GpuPool(is_local(self.engine))
+        self._gpus = gpus_here if is_local(self.engine) else GpuPool(is_local=False)
         self._present: dict[str, Mapping[str, str] | HarnessError] = {}  # an image's variables, or why it is not there
         self._promised: dict[PlannedJob | str, int] = {}  # disk, to each job, pull and removal in progress
-        self._grants: dict[PlannedJob, Grant] = {}
         self._pulling: str | None = None
         self._staying: set[str] = set()
         if not self._images.disks:
@@ -45,13 +46,12 @@ class DockerRunner:
         if not self._fits(job.disk, "the job"):
             return None
         if grant := self._gpus.take(job, env):
-            self._grants[job], self._promised[job] = grant, job.disk
+            self._promised[job] = job.disk
         return grant
 
     def give_back(self, job: PlannedJob) -> None:
-        if job in self._grants:
-            self._gpus.release(self._grants.pop(job))
-            del self._promised[job]
+        self._gpus.release(job)
+        self._promised.pop(job, None)
 
     def remove_all_but(self, needed: set[str | None]) -> None:
         for pinned in self._ours():

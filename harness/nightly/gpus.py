@@ -1,4 +1,4 @@
-"""Hands out the GPUs of the engine's machine, so that no two jobs share one."""
+"""Hands out the GPUs of one machine, so that no two jobs share one."""
 
 import os
 from collections.abc import Mapping
@@ -8,9 +8,11 @@ from harness.model.errors import HarnessError
 from harness.model.request import Selection
 from harness.model.units import count
 from harness.nightly.matrix import PlannedJob
+from harness.nightly.plan import APPTAINER
 from harness.probe.gpu import hardware
 from harness.run import selection
 from harness.run.accelerator import of_image, passthrough_for
+from harness.targets.devices import filters
 from harness.targets.protocol import HOST_ROOT_VARIABLE
 from harness.targets.queries import Hardware
 
@@ -31,7 +33,7 @@ class GpuPool:
     def __init__(self, is_local: bool) -> None:
         root = os.environ.get(HOST_ROOT_VARIABLE, "")
         self._vendors = Hardware().parse(hardware.detect(root)) if is_local or root else None
-        self._held: set[tuple[str, str]] = set()
+        self._grants: dict[PlannedJob, Grant] = {}
 
     def admit(self, job: PlannedJob) -> None:
         """Raises if no amount of waiting would give the job its GPUs."""
@@ -42,17 +44,22 @@ class GpuPool:
         kind, candidates = self._candidates(job, image_env)
         if not candidates:
             return Grant()
+        held = {each for grant in self._grants.values() for each in grant.held}
         if _UNSEEN in candidates:
-            grant = None if self._held else Grant((), frozenset({(kind, _UNSEEN)}))
+            grant = None if held else Grant((), frozenset({(kind, _UNSEEN)}))
         else:
-            free = [device for device in candidates if (kind, device) not in self._held][: job.gpus]
-            is_enough = len(free) == job.gpus and all(device != _UNSEEN for _, device in self._held)
+            free = [device for device in candidates if (kind, device) not in held][: job.gpus]
+            # Where one job's GPUs have no known kind, its numbers cannot be compared with another's.
+            is_enough = len(free) == job.gpus and all(
+                device != _UNSEEN and bool(other) == bool(kind) for other, device in held
+            )
             grant = Grant(tuple(free), frozenset((kind, device) for device in free)) if is_enough else None
-        self._held |= grant.held if grant else set()
+        if grant:
+            self._grants[job] = grant
         return grant
 
-    def release(self, grant: Grant) -> None:
-        self._held -= grant.held
+    def release(self, job: PlannedJob) -> None:
+        self._grants.pop(job, None)
 
     def _candidates(self, job: PlannedJob, image_env: Mapping[str, str]) -> tuple[str, list[str]]:
         if not job.gpus:
@@ -68,12 +75,15 @@ class GpuPool:
 
     def _usable(self, job: PlannedJob, image_env: Mapping[str, str]) -> tuple[str, list[str]]:
         named = Selection(names=job.where.spec.devices) if job.where.spec.devices else None
+        # Inside a job of its own, the nightly run has only some of the machine's GPUs, and Apptainer keeps to those.
+        is_narrowed = job.where.kind == APPTAINER and any(filters(kind, os.environ) for kind in ("cuda", "rocm"))
+        vendors = None if is_narrowed else self._vendors
         try:
-            found = self._vendors and passthrough_for(job.accelerator or of_image(image_env), self._vendors)
+            found = vendors and passthrough_for(job.accelerator or of_image(image_env), vendors)
         except HarnessError:  # on the bus but out of sight, as AMD's are in a container. The job's own look decides.
             found = None
         else:
-            if self._vendors and not found:
+            if vendors and not found:
                 return "", []
         if not found or not found.gpus:
             return "", list(named.names) if named else [_UNSEEN]

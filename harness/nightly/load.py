@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from harness.nightly.names import image_names, slug
 from harness.nightly.plan import VERSION, Plan, PlanImage
 from harness.registry.reference import Reference, parse_reference
 from harness.release.policy import Policy, default_policy, load_policy
+from harness.release.targets import may_be_target
 from harness.scenario.validation import Mistakes
 from harness.scenario.variables import substitute
 from harness.scenario.versioned import read_document, top_level
@@ -81,4 +82,20 @@ def _policies(images: Mapping[str, PlanImage], jobs: tuple[PlannedJob, ...], mis
         if run and (lacking := [wanted.name for wanted in policies[name].scenarios if wanted.name not in run]):
             cause = f"it requires the scenario '{lacking[0]}', and this image runs only {', '.join(sorted(run))}"
             mistakes.add((*place, "policy"), cause)
+        elif run:
+            for cause in _unreached_targets(policies[name], [job for job in jobs if job.image == name]):
+                mistakes.add((*place, "policy"), cause)
     return policies
+
+
+def _unreached_targets(policy: Policy, jobs: list[PlannedJob]) -> Iterator[str]:
+    counted = [job for job in jobs if not policy.scenarios or policy.scenario(job.scenario_record.name)]
+    demands = [(policy.targets, counted, "this image")]
+    for scenario in policy.scenarios:
+        own = [job for job in jobs if job.scenario_record.name == scenario.name]
+        demands.append((scenario.targets, own, f"the scenario '{scenario.name}'"))
+    for targets, among, what in demands:
+        planned = sorted({job.where.spec.target for job in among})
+        for target in targets:
+            if not any(may_be_target(each, target) for each in planned):
+                yield f"it requires a report from {target}, and {what} runs only on {', '.join(planned)}"

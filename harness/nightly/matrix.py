@@ -14,7 +14,7 @@ from harness.model.report import Accelerator, ScenarioRecord
 from harness.model.request import GpuMode
 from harness.model.secrets import Secrets
 from harness.nightly.names import by_name, chosen, slug
-from harness.nightly.plan import DOCKER, Plan, PlanImage, PlanScenario, PlanTarget
+from harness.nightly.plan import APPTAINER, DOCKER, K8S, SLURM, Plan, PlanImage, PlanScenario, PlanTarget
 from harness.scenario.family import read_family
 from harness.scenario.load import Loaded, load_scenario
 from harness.scenario.merge import merge
@@ -33,10 +33,15 @@ class Destination:
     spec: PlanTarget
     pod: PodSettings
     place: KeyPath
+    srun_args: tuple[str, ...] = ()
 
     @property
-    def context(self) -> str | None:
-        return context_of(self.spec.target)
+    def kind(self) -> str:
+        return self.spec.kind
+
+    @property
+    def uses_apptainer(self) -> bool:
+        return self.kind in (APPTAINER, SLURM)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +66,12 @@ class PlannedJob:
     @property
     def meaning(self) -> list[object]:
         pod = self.where.pod.model_dump(mode="json", exclude_defaults=True)
-        return [self.scenario_record.sha256, self.where.spec.target, pod, self.gpu, self.accelerator, self.gpus]
+        target = [self.where.spec.target, pod, *self.where.srun_args]
+        return [self.scenario_record.sha256, *target, self.gpu, self.accelerator, self.gpus]
+
+    @property
+    def most_seconds(self) -> float:
+        return self.timeout + (self.where.spec.queue_timeout if self.where.kind == SLURM else 0)
 
 
 def expand(
@@ -77,6 +87,8 @@ def expand(
     for index, (name, image) in enumerate(images.items()):
         place: KeyPath = ("images", index)
         targets = [destinations[name] for name in chosen(image.targets, groups, (*place, "targets"), mistakes)]
+        if image.image.endswith(".sif") and any(where.uses_apptainer for where in targets):
+            mistakes.add(place, "a .sif file has no digest to pin or promote; name the image in its registry")
         wanted = chosen(image.scenarios, {name: name for name in scenarios}, (*place, "scenarios"), mistakes)
         if len(jobs) + len(targets) * max(len(wanted), 1) > MOST_JOBS:
             mistakes.add(("images",), f"the plan has more than the limit of {MOST_JOBS} jobs; split it")
@@ -99,12 +111,13 @@ def _suits(job: PlannedJob) -> bool:
 def _destinations(plan: Plan) -> Iterator[Destination]:
     for index, spec in enumerate(plan.targets or [PlanTarget(target=DOCKER)]):
         # The end of an EKS context is the cluster's name.
-        name = spec.name or slug((context_of(spec.target) or DOCKER).rpartition("/")[2])
-        pod = spec.pod if spec.target == DOCKER else plan.pod.overlaid(spec.pod)
+        name = spec.name or slug((context_of(spec.target) or spec.target).rpartition("/")[2])
+        pod = plan.pod.overlaid(spec.pod) if spec.kind == K8S else spec.pod
+        srun_args = (*plan.srun_args, *spec.srun_args) if spec.kind == SLURM else ()
         for pool, settings in spec.pools.items():
             yield Destination(f"{name}-{pool}", name, spec, pod.overlaid(settings), ("targets", index))
         if not spec.pools:
-            yield Destination(name, name, spec, pod, ("targets", index))
+            yield Destination(name, name, spec, pod, ("targets", index), srun_args)
 
 
 class _Expansion:

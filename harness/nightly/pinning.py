@@ -8,6 +8,7 @@ from harness.image.pin import pin as pin_local
 from harness.model.errors import HarnessError
 from harness.model.report import Subject
 from harness.nightly.plan import PlanImage
+from harness.nightly.wording import in_plan_terms
 from harness.registry.client import resolve
 from harness.registry.connection import Settings
 from harness.registry.errors import NotFound, RegistryError
@@ -29,7 +30,7 @@ def pin(image: PlanImage, engine: Engine | None, settings: Settings) -> Pin:
     local = pin_local(engine, text, inspected).subject if engine and inspected else None
     if is_image_id(text) or image.pull == "never":
         if local is None:
-            where = "in the engine" if engine else "without a Docker target"
+            where = "in the engine" if engine else "without an engine, or a target that uses one"
             raise HarnessError(f"no such image {where}: {text}", "list the engine's images with: docker images")
         return _by_digest(local)
     reference = parse_reference(text)
@@ -63,10 +64,6 @@ def _was_in_registry(engine: Engine, local: Subject) -> bool:
     if engine.has_containerd_store:
         return is_in_its_registry(engine, str(local.reference), str(local.digest))
     return bool(local.digest)
-
-
-def in_plan_terms(fix: str | None) -> str | None:
-    return fix and fix.replace("--plain-http ", "plain_http: ")
 
 
 def _by_digest(local: Subject) -> Pin:

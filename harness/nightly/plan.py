@@ -11,12 +11,25 @@ from harness.model.errors import InputError
 from harness.model.kubernetes import PodSettings, context_of
 from harness.model.request import GpuMode
 from harness.model.spec import Duration, HostPath, Many, Size, Spec, Text
+from harness.nightly.wording import in_plan_terms
 from harness.release.tag import parse_destination
 from harness.run import selection
 from harness.scenario.schema import valid_reference
+from harness.targets.slurm import options
 
 VERSION: Final = "1"
 DOCKER: Final = "docker"
+APPTAINER: Final = "apptainer"
+SLURM: Final = "slurm"
+K8S: Final = "k8s"
+_KEYS_OF_SOME = {
+    "devices": (DOCKER, APPTAINER),
+    "pod": (K8S,),
+    "pools": (K8S,),
+    "srun_args": (SLURM,),
+    "queue_timeout": (SLURM,),
+    "retries": (SLURM,),
+}
 
 
 def _name(text: str) -> str:
@@ -26,9 +39,19 @@ def _name(text: str) -> str:
 
 
 def _target(text: str) -> str:
-    if text != DOCKER and not context_of(text):
-        raise ValueError(f"'{text}' is not a target; write docker or k8s:CONTEXT")
+    if not (context_of(text) or re.fullmatch(r"docker|apptainer|slurm(:[^\s,:]+(,[^\s,:]+)*)?", text)):
+        raise ValueError(f"'{text}' is not a target; write docker, k8s:CONTEXT, apptainer or slurm[:PARTITION]")
     return text
+
+
+def _srun_arg(text: str) -> str:
+    if re.search(r"\s--?[A-Za-z]", text):
+        raise ValueError(f"'{text}' holds several options; write a list, like [--account=ml, --time=30]")
+    try:
+        options.require_usable(words := options.as_words([text]))
+    except InputError as error:
+        raise ValueError(f"{error.message.removeprefix('--srun-arg: ')}; {in_plan_terms(error.fix)}") from None
+    return words[0]
 
 
 def _destination(text: str) -> str:
@@ -57,6 +80,7 @@ def _listed(value: object) -> object:
 
 Name = Annotated[str, AfterValidator(_name)]
 Count = Annotated[int, Field(ge=1, le=256)]
+SrunArgs = Many[Annotated[str, AfterValidator(_srun_arg)]]
 _NO_SETTINGS = PodSettings.model_construct()
 
 
@@ -71,21 +95,34 @@ class PlanScenario(Spec):
 
 
 class PlanTarget(Spec):
-    target: Annotated[str, AfterValidator(_target)] = Field(description="docker, or k8s:CONTEXT.")
-    name: Name | None = Field(default=None, description="Default: docker, or the context.")
+    target: Annotated[str, AfterValidator(_target)] = Field(
+        description="docker, k8s:CONTEXT, apptainer, or slurm[:PARTITION]."
+    )
+    name: Name | None = Field(default=None, description="Default: the context, slurm-PARTITION, or the target.")
     parallel: Count | None = Field(default=None, description="The most jobs at once on it, or on each of its pools.")
     accelerator: Literal["cuda", "rocm"] | None = Field(default=None, description="Scenarios for another are left out.")
     gpu: GpuMode | None = Field(default=None, description="Replaces the plan's.")
     set: dict[str, str] = Field(default={}, description="Variables of the scenarios that run on it.")
     devices: Many[Annotated[str, AfterValidator(_device)]] = Field(
-        default=(), description="Docker: the GPUs that the nightly run may use, by index or UUID."
+        default=(), description="Docker, Apptainer: the GPUs that the nightly run may use, by index or UUID."
     )
     pod: PodSettings = Field(default=_NO_SETTINGS, description="Kubernetes: settings over the plan's.")
     pools: dict[Name, PodSettings] = Field(default={}, description="Kubernetes: each is a target of its own.")
+    srun_args: SrunArgs = Field(default=(), description="Slurm: options for srun, after the plan's.")
+    queue_timeout: Duration = Field(
+        default=3600, description="Slurm: how long a job may wait in the queue, on top of its `timeout`. Default: 1h."
+    )
+    retries: Annotated[int, Field(ge=0, le=10)] = Field(
+        default=2, description="Slurm: how often a job runs again after it was preempted, suspended or lost its node."
+    )
+
+    @property
+    def kind(self) -> str:
+        return self.target.partition(":")[0]
 
     @model_validator(mode="after")
     def _keys_suit_it(self) -> Self:
-        foreign = {"pod", "pools"} if self.target == DOCKER else {"devices"}
+        foreign = {key for key, kinds in _KEYS_OF_SOME.items() if self.kind not in kinds}
         if given := sorted(foreign & self.model_fields_set):
             raise ValueError(f"`{given[0]}` has no meaning for the target {self.target}")
         if len(self.devices) > len({*self.devices}):
@@ -141,6 +178,7 @@ class Plan(Spec):
     )
     set: dict[str, str] = Field(default={}, description="Variables of every scenario that has them.")
     pod: PodSettings = Field(default=_NO_SETTINGS, description="Settings for every Kubernetes target.")
+    srun_args: SrunArgs = Field(default=(), description="Options for srun on every Slurm target, like --account=ml.")
     parallel: Count = Field(default=4, description="The most jobs at once.")
     gpu: GpuMode = "require"
     timeout: Duration = Field(default=7200, description="For each job. Default: 2h.")

@@ -7,9 +7,9 @@ from harness.model.night import Job, Prewarm, Promotion
 from harness.model.report import Verdict
 from harness.model.units import count
 from harness.nightly.load import LoadedPlan
-from harness.nightly.pinning import in_plan_terms
 from harness.nightly.plan import Promote
 from harness.nightly.tracker import Tracker
+from harness.nightly.wording import in_plan_terms
 from harness.registry.connection import Settings
 from harness.registry.reference import parse_reference
 from harness.release.outcome import Refusal

@@ -1,6 +1,7 @@
 """Shows a nightly run as it goes. It is mostly read in a CI log, so it is plain lines."""
 
 import os
+import shlex
 import sys
 import time
 from collections.abc import Sequence
@@ -11,6 +12,7 @@ from harness.model.report import Report, Status, Verdict
 from harness.model.units import count, format_duration, listing
 from harness.nightly import summary
 from harness.nightly.load import LoadedPlan
+from harness.nightly.plan import SLURM
 from harness.report import text
 
 _QUIET_SECONDS = 60  # a log that is silent for long looks dead, and some CI systems end the job
@@ -29,6 +31,15 @@ class NightTerminal:
         for job in self._loaded.jobs:
             gpus = f"{count(job.gpus, 'GPU')}, --gpu {job.gpu}" if job.gpus else f"no GPU, --gpu {job.gpu}"
             self._line("·", f"{job.name:<{self._width}}  {self._loaded.images[job.image].image}  {gpus}")
+        for where in {job.where.name: job.where for job in self._loaded.jobs if job.where.kind == SLURM}.values():
+            spec, most = where.spec, self._loaded.plan.parallel
+            srun = ["srun", *[f"--partition={name}" for name in spec.target.split(":")[1:]], *where.srun_args]
+            limits = (
+                f"up to {min(spec.parallel or most, most)} at once, {format_duration(spec.queue_timeout)} in the queue"
+            )
+            self._line(
+                "·", f"{where.name}: {shlex.join(srun)}; {limits}, and {count(spec.retries + 1, 'attempt')} each"
+            )
         for name, image in self._loaded.images.items():
             if promote := image.promote:
                 contexts = listing(prewarm.context for prewarm in promote.prewarm)

@@ -24,6 +24,7 @@ from harness.nightly.matrix import PlannedJob
 from harness.nightly.pinning import Pin
 from harness.nightly.signing import Signing
 from harness.nightly.terminal import NightTerminal
+from harness.nightly.wording import in_plan_terms
 from harness.registry.connection import Settings
 from harness.report import diff_text
 from harness.report.diff import compare
@@ -110,6 +111,9 @@ class Tracker:
                 changes = diff_text.brief(compare(judged.previous, report)) if judged.previous and report.checks else ()
                 told.update(flags=judged.flags, trends=judged.trends, changes=changes)
             self.jobs[job.name] = self.jobs[job.name].model_copy(update=told)
+            if error_told := report.error:  # for the night's views; the report itself may be signed
+                reworded = error_told.model_copy(update={"fix": in_plan_terms(error_told.fix)})
+                report = report.model_copy(update={"error": reworded})
             self.reports[job.name], self._is_saved = report, False
             self.terminal.job(self.jobs[job.name], report)
 

@@ -101,4 +101,5 @@ def _gpus(request: Request, scenario: Scenario, runs_code: bool) -> int:
     uses_one = runs_code or scenario.discover or any(c.needs_gpu or c.purpose is not Purpose.INSPECT for c in checks)
     if not (uses_one or request.gpu == "require" or request.gpus.count):
         return 0
-    return request.gpus.count or request.pod.gpus or max((check.fewest_gpus for check in checks), default=1)
+    given = request.gpus.count or request.pod.gpus or request.job_gpus
+    return given or max((check.fewest_gpus for check in checks), default=1)

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from contextlib import nullcontext
 
 import pytest
 from hypothesis import given, settings
@@ -59,6 +60,48 @@ def test_images_scenarios_targets_and_pools_multiply(harness):
     assert {job.gpu for job in loaded.jobs} == {"require"}
 
 
+def test_a_dry_run_shows_what_each_partition_is_asked(harness):
+    plan = """
+        srun_args: -A ml
+        images: [a]
+        targets: [{target: slurm:gpu, parallel: 2, srun_args: [--comment=a b], queue_timeout: 30m, retries: 0}, slurm, k8s:gpu]
+    """
+    write_plan(harness, plan)
+    assert run_night(harness, "--dry-run").expect(0).stdout.splitlines()[3:5] == [
+        "· slurm-gpu: srun --partition=gpu -Aml '--comment=a b'; up to 2 at once, 30m in the queue, and 1 attempt each",
+        "· slurm: srun -Aml; up to 4 at once, 60m in the queue, and 3 attempts each",
+    ]
+
+
+def test_srun_args_decide_a_result_and_limits_do_not(harness):
+    def hash_with(keys):
+        return load_plan(write_plan(harness, f"images: [a]\ntargets: [{{target: slurm, {keys}}}]"), {}).sha256
+
+    assert hash_with("parallel: 1") == hash_with("queue_timeout: 9h, retries: 5") != hash_with("srun_args: -Ch100")
+
+
+@pytest.mark.parametrize(
+    ("policy", "targets", "cause"),
+    [
+        ("targets: [slurm:gpu, k8s]", "[slurm, k8s:eu]", None),
+        ("targets: slurm:gpu", "['slurm:cpu,gpu']", None),
+        ("targets: slurm:gpu", "[slurm:cpu, docker]", "from slurm:gpu, and this image runs only on docker, slurm:cpu"),
+        ("targets: k8s:eu", "[k8s:europe]", "requires a report from k8s:eu"),
+        (
+            "scenarios: {name: rocm, targets: slurm}",
+            "[{target: slurm, accelerator: cuda}, docker]",
+            "the scenario 'rocm' runs only on docker",
+        ),
+    ],
+)
+def test_a_policy_whose_target_the_image_never_reaches_is_refused_at_once(harness, policy, targets, cause):
+    harness.write("policy.yaml", f"version: 1\n{policy}")
+    body = "images: [{image: a, promote: {to: 'c:d', policy: policy.yaml}}]\nscenarios: [cuda.yaml, rocm.yaml]"
+    path = write_plan(harness, f"{body}\nset: {{FOLDER: a}}\ntargets: {targets}", **SCENARIOS)
+    with pytest.raises(InputError, match=cause) if cause else nullcontext():
+        assert load_plan(path, {}).policies["a"].version == "1"
+
+
 def test_it_reads_the_same_as_windows_saves_it(harness):
     clean = load_plan(path := write_plan(harness, FLEET, **SCENARIOS), {})
     path.write_bytes(path.read_text().replace("\n", "\r\n").encode("utf-8-sig"))
@@ -84,7 +127,15 @@ def test_it_reads_the_same_as_windows_saves_it(harness):
             "images: [a]\nscenarios: cuda.yaml\ntargets: [{target: docker, accelerator: rocm}]",
             "none of its targets has",
         ),
-        ("images: [a]\ntargets: local", "write docker or k8s:CONTEXT"),
+        ("images: [a]\ntargets: local", "write docker, k8s:CONTEXT, apptainer or slurm"),
+        ("images: [a]\ntargets: 'slurm:'", "'slurm:' is not a target"),
+        ("images: [a.sif]\ntargets: slurm", "a .sif file has no digest"),
+        ("images: [a]\ntargets: [{target: apptainer, srun_args: -t5}]", "`srun_args` has no meaning"),
+        ("images: [a]\ntargets: [{target: k8s:eu, retries: 1}]", "`retries` has no meaning"),
+        ("images: [a]\ntargets: [{target: slurm, devices: [0]}]", "`devices` has no meaning"),
+        ("images: [a]\nsrun_args: [--time, 30]", r"srun_args\[1\]: '30' is not an option.*`srun_args: \[--time=30\]`"),
+        ("images: [a]\nsrun_args: -A ml -t 30", "holds several options"),
+        ("images: [a]\nsrun_args: -p gpu", "sets srun's --partition itself; write `target: slurm:PARTITION`"),
         ("images: [a]\ntargets: [{target: docker, pools: {a: {}}}]", "`pools` has no meaning"),
         ("images: [a]\ntargets: [{target: docker, devices: [first]}]", "'first' does not name a GPU"),
         ("images: [a]\nparallel: 0", "parallel: should be greater than or equal to 1"),

@@ -85,6 +85,8 @@ class ApptainerTarget(Target):
         """As on the docker target, an image that the engine has comes first. No engine is no fault."""
         if self._job.build or is_image_id(reference):
             return Engine("give --image a reference in a registry")
+        if self._job.request.from_registry:
+            return None
         with suppress(HarnessError):
             engine = Engine()
             return engine if engine.inspect_image(reference) else None

@@ -32,6 +32,11 @@ def is_hopeless(reason: str) -> bool:
     return bool(_HOPELESS.fullmatch(reason))
 
 
+def is_worth_a_retry(message: str) -> bool:
+    """Of an error's message: the cluster took the job away. Whoever cancels one means it."""
+    return bool(re.match(r"Slurm job \S+ (was preempted|lost its node|was suspended)", message))
+
+
 def never_starts(job: QueuedJob) -> NodeLost:
     return NodeLost(f"Slurm job {job.id} can never start: {job.reason}", _SITE_OPTIONS)
 
