@@ -40,6 +40,14 @@ def doctor(
     engine: Annotated[
         bool, typer.Option("--engine", help="Checks the engine, the builder and the GPU as well as the folders.")
     ] = False,
+    target: Annotated[
+        str | None,
+        typer.Option(metavar="WHERE", help="Checks apptainer or slurm[:PARTITION] in place of the engine."),
+    ] = None,
+    srun_arg: Annotated[
+        list[str] | None,
+        typer.Option(metavar="OPTION", help="On Slurm: an option that the job gives srun. Repeatable."),
+    ] = None,
     gpu: Annotated[
         GpuMode, typer.Option(help="`require` fails a runner with no GPU; `off` does not look at its GPUs.")
     ] = GpuMode.AUTO,
@@ -50,7 +58,8 @@ def doctor(
     """Check a runner before a job trusts it.
 
     With no folder named, checks the engine, the builder, the GPU and the disk. With --cache-dir and
-    --work-dir, or --venv, checks those and needs no engine.
+    --work-dir, or --venv, checks those and needs no engine. With --target, tells what would stop a
+    run there, and queues no job.
 
     Exits 0 if the runner is fit, 1 if it is not, and 2 for a bad command line.
     """
@@ -70,6 +79,8 @@ def doctor(
         gpu=gpu.value,
         accelerator=accelerator.value if accelerator else None,
         strict=strict,
+        target=target,
+        srun_args=srun_arg or (),
     )
     printout = Printout()
     if as_json:

@@ -30,7 +30,7 @@ class Diagnosis(Record):
     version: Literal[1] = Field(1, alias="schema")
     gate: Literal["doctor"] = "doctor"
     fit: bool
-    scope: Literal["gpu", "cpu-only", "folders"]
+    scope: Literal["gpu", "cpu-only", "folders", "queue"]
     summary: str
     harness: str
     host: str

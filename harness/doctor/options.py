@@ -1,11 +1,13 @@
 """What doctor was asked. Only a command line that makes no sense is refused here; a bad folder is a finding."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, Self
 
 from harness.model.errors import InputError
 from harness.model.units import parse_size
+from harness.targets.slurm import options as srun
 
 _PERCENT = re.compile(r"(\d{1,3}(?:\.\d{1,6})?) ?%", re.ASCII)
 _DEFAULT_PERCENT, _DEFAULT_MOST = 5, 10 * 1000**3
@@ -50,8 +52,19 @@ class Options:
     gpu: Literal["require", "auto", "off"] = "auto"
     accelerator: Literal["cuda", "rocm"] | None = None
     strict: bool = False
+    target: str | None = None
+    srun_args: Sequence[str] = ()
 
     def __post_init__(self) -> None:
+        if self.target is not None and not re.fullmatch(r"docker|apptainer|slurm(:.+)?", self.target):
+            raise InputError(f"--target {self.target}: doctor checks docker, apptainer or slurm[:PARTITION]")
+        if self.srun_args and self.kind != "slurm":
+            raise InputError("--srun-arg is for Slurm", "add --target slurm")
+        srun.require_usable(srun.as_words(self.srun_args))
+        if self.engine and self.kind != "docker":
+            raise InputError(f"--engine is for Docker, and the target is {self.target}", "drop one of them")
+        if self.accelerator and self.kind == "slurm":
+            raise InputError("Slurm does not tell a GPU's maker", "drop --accelerator, or give it to doctor on a node")
         if self.prune and self.cache_dir is None:
             raise InputError("--prune needs --cache-dir", "name the cache: doctor never guesses what it may delete")
         if self.dry_run and not self.prune:
@@ -69,5 +82,10 @@ class Options:
         return self.cache_dir is not None or self.venv is not None
 
     @property
-    def checks_engine(self) -> bool:
-        return self.engine or self.gpu == "require" or self.accelerator is not None or not self.checks_folders
+    def kind(self) -> str:
+        return (self.target or "docker").partition(":")[0]
+
+    @property
+    def checks_target(self) -> bool:
+        is_asked_for = self.engine or self.target or self.gpu == "require" or self.accelerator
+        return bool(is_asked_for) or not self.checks_folders

@@ -1,6 +1,7 @@
 """One visit: each check in turn, and a fault in one never stops those that do not need it."""
 
 import os
+import shlex
 import socket
 import sys
 import time
@@ -21,6 +22,7 @@ from harness.model.report import Status
 from harness.model.secrets import Secrets
 
 if TYPE_CHECKING:
+    from harness.doctor.apptainer import Trial
     from harness.image.engine import Engine
 
 _TIDY_UP = "remove what earlier jobs left there"
@@ -28,6 +30,7 @@ _SCOPES = {
     "gpu": "fit for GPU work",
     "cpu-only": "fit for CPU work only: no GPU was shown to reach a container",
     "folders": "the folders are fit; the engine and the GPU were not checked",
+    "queue": "Slurm would take the job; its nodes and their GPUs were not tried",
 }
 
 
@@ -38,13 +41,14 @@ def examine(options: Options, printout: Printout | None = None) -> Diagnosis:
     if printout:
         printout.expect(["gpu-runtime"])  # the longest name
     visit = _Visit(options, printout)
-    if options.checks_engine:
-        visit.engine_and_gpu()
+    if options.checks_target:
+        {"docker": visit.engine_and_gpu, "apptainer": visit.apptainer, "slurm": visit.slurm}[options.kind]()
     if options.checks_folders:
         visit.folders()
     failures = [finding.id for finding in visit.findings if finding.failed]
     has_gpu = any(finding.facts.get("passed_through") for finding in visit.findings)
-    scope = "gpu" if has_gpu else "cpu-only" if options.checks_engine else "folders"
+    scope = "gpu" if has_gpu else "cpu-only" if options.checks_target else "folders"
+    scope = "queue" if options.kind == "slurm" else scope
     return Diagnosis.model_validate(
         {
             "fit": not failures,
@@ -103,6 +107,53 @@ class _Visit:
                 self._check("gpu-runtime", lambda: gpu.check_runtime(engine, gpus, options))
             elif gpus.served:
                 self._skip("gpu-runtime", "engine")
+
+    def apptainer(self) -> None:
+        from harness.doctor import apptainer
+
+        options, is_for_slurm = self._options, self._options.kind == "slurm"
+        trials: list[Trial] = []
+
+        def convert() -> Finding:
+            if isinstance(converted := apptainer.convert(folder, is_for_slurm), Finding):
+                return converted
+            trials.append(converted)
+            return apptainer.check(converted)
+
+        with apptainer.scratch_folder() as folder:
+            unmet = "apptainer" if self._check("apptainer", convert).failed else None
+            if self._check("container", lambda: apptainer.check_container(trials[0]), unmet).problems:
+                unmet = "container"
+            self._check("network", lambda: apptainer.check_network(trials[0]), unmet)
+            if not is_for_slurm:
+                self._gpu_under_apptainer(trials, unmet)
+        self._check("image-cache", lambda: apptainer.check_room(options.min_free, is_for_slurm))
+
+    def _gpu_under_apptainer(self, trials: "list[Trial]", unmet: str | None) -> None:
+        from harness.doctor import apptainer, gpu
+
+        if self._options.gpu == "off":
+            self._check("gpu", lambda: skipped("--gpu off"))
+            return
+        gpus = gpu.detect(self._options)
+        self._check("gpu", lambda: gpu.check_driver(gpus, self._options))
+        if gpus.served:
+            self._check("gpu-runtime", lambda: apptainer.check_gpus(trials[0], gpus.served), unmet)
+
+    def slurm(self) -> None:
+        from harness.doctor import apptainer, slurm
+        from harness.targets.slurm import options as srun
+
+        self.apptainer()
+        gpu, given = self._options.gpu, srun.as_words(self._options.srun_args)
+        name = str(self._options.target).partition(":")[2] or None
+        unmet = "slurm" if self._check("slurm", slurm.check).failed else None
+        if self._check("partition", lambda: slurm.check_partition(name, gpu == "require"), unmet).failed:
+            unmet = "partition"
+        job = self._check("job", lambda: slurm.check_job(name, gpu != "off", given), unmet)
+        words = asked if isinstance(asked := job.facts.get("options"), list) else []
+        command = f"{shlex.join(['srun', *map(str, words)])} {apptainer.ON_A_NODE}"
+        self._check("node", lambda: skipped(f"no job was queued; to try a node, run: {command}"), unmet)
 
     def folders(self) -> None:
         options = self._options
