@@ -1,1 +1,1 @@
-"""`harness clean`: removes what killed runs left behind, in an engine and in clusters."""
+"""`harness clean`: removes what killed runs left behind, in an engine, in clusters and among converted images."""

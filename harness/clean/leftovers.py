@@ -12,7 +12,7 @@ from harness.model.units import format_duration
 
 @dataclass(frozen=True)
 class Found:
-    kind: Literal["container", "volume", "pod"]
+    kind: Literal["container", "volume", "pod", "job"]
     name: str
     run: str
     expires: float | None  # None where the label cannot be read
@@ -33,7 +33,7 @@ def sweep(found: Iterable[Found], now: float, only_runs: Collection[str], dry_ru
         is_over, reason = _judged(objects, now)
         for one in objects:
             item = Item(kind=one.kind, name=one.name, run=run, status="planned" if is_over else "kept", reason=reason)
-            yield _removed(one, item) if is_over and not dry_run else item
+            yield removed(item, one.remove) if is_over and not dry_run else item
 
 
 def _judged(objects: list[Found], now: float) -> tuple[bool, str]:
@@ -46,19 +46,19 @@ def _judged(objects: list[Found], now: float) -> tuple[bool, str]:
     if len(deadlines) < len(objects):
         return False, "its run has no deadline that can be read"
     if (left := max(deadlines) - now) > 0:
-        return False, f"its run expires in {_span(left)}"
-    return True, f"its run expired {_span(-left)} ago"
+        return False, f"its run expires in {span(left)}"
+    return True, f"its run expired {span(-left)} ago"
 
 
-def _span(seconds: float) -> str:
+def span(seconds: float) -> str:
     if seconds < 7200:
         return format_duration(max(1, round(seconds)))
     return f"{seconds / 3600:.0f}h" if seconds < 3 * 86400 else f"{seconds / 86400:.0f}d"
 
 
-def _removed(one: Found, item: Item) -> Item:
+def removed(item: Item, remove: Callable[[], str | None]) -> Item:
     try:
-        stays = one.remove()
+        stays = remove()
     except HarnessError as error:
         return item.model_copy(update={"status": "failed", "reason": error.message})
     return item.model_copy(update={"status": "kept", "reason": stays} if stays else {"status": "removed"})

@@ -8,9 +8,9 @@ from harness.model.report import Problem, Record
 
 
 class Item(Record):
-    kind: Literal["container", "volume", "pod"]
+    kind: Literal["container", "volume", "pod", "job", "conversion", "image"]
     name: str
-    run: str
+    run: str | None = None  # converted images belong to none
     status: Literal["removed", "planned", "kept", "failed"]
     reason: str
 

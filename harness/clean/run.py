@@ -1,5 +1,6 @@
 """Cleans every place at once. One that cannot be reached costs only itself."""
 
+import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing
 from functools import partial
@@ -18,11 +19,18 @@ def clean(
     namespaces: Sequence[str] = (),
     runs: Collection[str] = (),
     dry_run: bool = False,
+    slurm: bool = False,
+    unused_for: float | None = None,
 ) -> Cleaned:
-    """With no `namespaces`, each context's own. `runs` narrows the search, and makes no live run a leftover."""
+    """With no `namespaces`, each context's own. `runs` narrows the search, and makes no live run a leftover.
+
+    With `unused_for`, it also cleans the images that were converted for Apptainer.
+    """
     jobs = [partial(_engine, runs, dry_run)] if docker else []
     within: Sequence[str | None] = namespaces or (None,)
     jobs += [partial(_cluster, context, namespace, runs, dry_run) for context in contexts for namespace in within]
+    jobs += [partial(_slurm, runs, dry_run)] if slurm else []
+    jobs += [partial(_conversions, unused_for, dry_run)] if unused_for else []
     return Cleaned(dry_run=dry_run, places=tuple(each(lambda job: job(), jobs, len(jobs))))
 
 
@@ -31,7 +39,7 @@ def _engine(runs: Collection[str], dry_run: bool) -> Place:
         from harness.clean.engine import found_in, now
         from harness.image.engine import Engine
 
-        engine = Engine("name a cluster with --context")
+        engine = Engine("name another place with --context, --slurm or --apptainer")
         yield from sweep(found_in(engine), now(engine), runs, dry_run)
 
     with waiting_for("the engine"):
@@ -53,6 +61,22 @@ def _cluster(context: str, namespace: str | None, runs: Collection[str], dry_run
 
     kept, problem = _gathered(items)
     return Place(target=TARGET_PREFIX + context, namespace=namespace, items=kept, error=problem)
+
+
+def _slurm(runs: Collection[str], dry_run: bool) -> Place:
+    from harness.clean.slurm import found_in_queue
+
+    with waiting_for("Slurm"):
+        kept, problem = _gathered(lambda: sweep(found_in_queue(), time.time(), runs, dry_run))
+    return Place(target="slurm", items=kept, error=problem)
+
+
+def _conversions(unused_for: float, dry_run: bool) -> Place:
+    from harness.clean import conversions
+
+    with waiting_for("the removal of converted images"):
+        kept, problem = _gathered(lambda: conversions.sweep(unused_for, dry_run))
+    return Place(target="apptainer", items=kept, error=problem)
 
 
 def _gathered(items: Callable[[], Iterator[Item]]) -> tuple[tuple[Item, ...], Problem | None]:

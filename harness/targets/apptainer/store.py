@@ -12,8 +12,10 @@ from pathlib import Path
 
 from harness.model.errors import HarnessError, says_disk_is_full
 from harness.model.interrupts import uninterrupted
+from harness.targets.docker import lease
 
 UNFINISHED = ".unfinished-"
+OWNER = "owner"  # a file that names the process which fills the folder
 _POLL_SECONDS = 0.2
 
 
@@ -73,6 +75,7 @@ class Entry:
         remove(self.path)
         try:
             unfinished.mkdir()
+            (unfinished / OWNER).write_text(lease.own_identity())
             make(unfinished)
             try:
                 unfinished.rename(self.path)

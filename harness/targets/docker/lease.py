@@ -16,6 +16,10 @@ def labels(run_id: str) -> dict[str, str]:
     return {RUN_LABEL: run_id, EXPIRES_LABEL: str(expires), **({OWNER_LABEL: owner} if owner else {})}
 
 
+def own_identity() -> str:
+    return _identity(os.getpid()) or ""
+
+
 def is_alive(owner: str) -> bool | None:
     """Whether the process that a label names still runs. None where that cannot be seen from here."""
     place, _, process = owner.rpartition("/")

@@ -16,7 +16,7 @@ from harness.model.journal import Journal
 from harness.model.units import format_duration, last_lines
 from harness.targets.apptainer.node import CLEAN_UP_SECONDS, GPU_VARIABLES, Node, NodeLost
 from harness.targets.pipes import ProcessPipe
-from harness.targets.slurm import commands, reasons
+from harness.targets.slurm import commands, lease, reasons
 from harness.targets.slurm.commands import QueuedJob
 
 _LONGEST_PAUSE = 30  # between two questions to the controller, which all of a site shares
@@ -49,7 +49,8 @@ class Allocation(Node):
 
     def open(self, needed: Sequence[str]) -> None:
         cancel = [commands.find("scancel"), f"--name={self._name}", f"--user={os.getuid()}"]
-        argv = [self._srun, *self._resources, f"--job-name={self._name}", *_STEP, *self._keeper_command(needed)]
+        argv = [self._srun, f"--comment={lease.comment(self._patience)}", *self._resources]  # the site's replaces it
+        argv += [f"--job-name={self._name}", *_STEP, *self._keeper_command(needed)]
         env = {name: value for name, value in commands.environment().items() if name not in GPU_VARIABLES}
         with uninterrupted():
             self._keeper = ProcessPipe(argv, env, CLEAN_UP_SECONDS)
