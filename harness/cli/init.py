@@ -18,6 +18,12 @@ def init(
         Path | None,
         typer.Option(metavar="FILE", help="Converts this container-structure-test file, YAML or JSON, instead."),
     ] = None,
+    target: Annotated[
+        str, typer.Option(metavar="WHERE", help="Where to look into it: any target of qualify that takes an image.")
+    ] = "docker",
+    srun_arg: Annotated[
+        list[str] | None, typer.Option(metavar="OPTION", help="On Slurm: an option for srun. Repeatable.")
+    ] = None,
 ) -> None:
     """Write a first scenario to stdout.
 
@@ -30,6 +36,8 @@ def init(
     except ValueError as error:
         raise InputError(f"--image: {error}") from None
     if from_cst:
+        if target != "docker" or srun_arg:
+            raise InputError("--from-cst only converts a file, and needs no target", "drop --target and --srun-arg")
         from harness.scenario.cst.convert import convert
 
         text = convert(from_cst, image)
@@ -37,7 +45,9 @@ def init(
         from harness.report.text import one_line
         from harness.run.init import first_scenario
 
-        text = first_scenario(image, lambda note: typer.echo(f"note: {one_line(note)}", err=True))
+        text = first_scenario(
+            image, lambda note: typer.echo(f"note: {one_line(note)}", err=True), target, srun_arg or ()
+        )
     else:
         raise InputError("there is nothing to write a scenario from", "give --image, or --from-cst")
     sys.stdout.buffer.write(text.encode())  # a scenario is UTF-8, whatever the locale

@@ -1,6 +1,7 @@
 """Writes down what discovery would check, as a scenario to keep and to add to."""
 
-from collections.abc import Callable, Iterator
+import shlex
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from harness.checks.base import Check, Outcome
@@ -22,9 +23,11 @@ from harness.targets.kinds import Start
 _KEPT_VARIABLES = ("UV_CACHE_DIR", "UV_PROJECT_ENVIRONMENT", "VIRTUAL_ENV")
 
 
-def first_scenario(reference: str, tell: Callable[[str], None]) -> str:
+def first_scenario(
+    reference: str, tell: Callable[[str], None], target: str = "docker", srun_args: Sequence[str] = ()
+) -> str:
     """`tell` gets what the user should hear now, and not only when they read the file."""
-    request, known = Request(image=reference, discover=True, gpu="off"), Secrets()
+    request, known = Request(image=reference, discover=True, gpu="off", target=target, srun_args=srun_args), Secrets()
     journal = Journal(_Pulls(reference, tell), known)
     with boot(request, prepare(request, known).open(Start(), journal), journal) as run:
         plan, config = run.discover(None), run.backend.config
@@ -55,7 +58,8 @@ def first_scenario(reference: str, tell: Callable[[str], None]) -> str:
         "container": plan.environment and {"entrypoint": "keep"},
     }
     top = {key: value for key, value in top.items() if value}
-    return write([*map(known.mask, heading), "Save it as harness.yaml, and run: harness qualify"], [Part(top)], checks)
+    command = shlex.join(["harness", "qualify", *["--target", target] * (target != "docker")])
+    return write([*map(known.mask, heading), f"Save it as harness.yaml, and run: {command}"], [Part(top)], checks)
 
 
 @dataclass
@@ -66,6 +70,8 @@ class _Pulls(Listener):
     def begin(self, doing: str) -> None:
         if doing == "pull":
             self.tell(f"pulling {self.reference}")
+        elif doing == "queue":
+            self.tell("waiting for a Slurm job")
 
 
 def _config(config: ImageConfig, plan: Plan, known: Secrets) -> Part:

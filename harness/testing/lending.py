@@ -21,7 +21,7 @@ from harness.run.preparation import Prepared, prepare
 from harness.targets.kinds import Start
 from harness.testing.runtimes import Runtimes
 
-_OPTION = re.compile(r"(?<![\w-])--(?=(image|scenario|target|gpus?|accelerator|set|sync)(?![\w-]))")
+_OPTION = re.compile(r"(?<![\w-])--(?=(image|scenario|target|gpus?|accelerator|set|sync|srun-arg)(?![\w-]))")
 
 
 class _LongSteps(Listener):
@@ -30,6 +30,8 @@ class _LongSteps(Listener):
     def begin(self, doing: str) -> None:
         if doing in ("build", "pull", "push"):
             sys.stderr.write(f"harness: waiting for the {doing} of the image\n")
+        elif doing == "queue":
+            sys.stderr.write("harness: waiting for a Slurm job\n")
 
 
 def lend(options: dict[str, Any], listener: socket.socket, start: Start) -> NoReturn:
@@ -68,6 +70,7 @@ def _request(options: dict[str, Any]) -> Request:
         target=options["target"] or "docker",
         variables=assignments(options["set"]),
         gpus=selection.parse(options["gpus"] or "all"),
+        srun_args=options["srun_arg"] or (),
     )
 
 

@@ -4,7 +4,7 @@ import argparse
 
 import pytest
 
-_NEED_AN_IMAGE = ("gpu", "gpus", "accelerator", "set", "sync")
+_NEED_AN_IMAGE = ("gpu", "gpus", "accelerator", "set", "sync", "srun_arg")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -12,6 +12,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--harness-image", metavar="REF", help="Boots this image, and runs the tests against it.")
     add("--harness-scenario", metavar="FILE", help="Takes the image and the container's settings from a scenario.")
     add("--harness-target", metavar="TARGET", help="Where to boot: docker (the default), or any target of qualify.")
+    add("--harness-srun-arg", metavar="OPTION", action="append", help="On Slurm: an option for srun. Repeatable.")
     add(
         "--harness-gpu",
         choices=("require", "auto", "off"),
@@ -34,4 +35,4 @@ def pytest_configure(config: pytest.Config) -> None:
 
         activate(config)
     elif stray := given(*_NEED_AN_IMAGE):  # testinfra would go on to test this machine
-        raise pytest.UsageError(f"--harness-{stray[0]} needs --harness-image or --harness-scenario")
+        raise pytest.UsageError(f"--harness-{stray[0].replace('_', '-')} needs --harness-image or --harness-scenario")

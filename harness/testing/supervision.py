@@ -18,7 +18,7 @@ from harness.testing.client import Client, ContainerError
 from harness.testing.marks import notes_of
 
 _GRACE_SECONDS = 900  # to remove a large venv or a pod
-_OPTIONS = ("image", "scenario", "target", "gpu", "gpus", "accelerator", "set", "sync")
+_OPTIONS = ("image", "scenario", "target", "gpu", "gpus", "accelerator", "set", "sync", "srun_arg")
 _ONLY_LISTING = ("collectonly", "help", "markers", "showfixtures", "show_fixtures_per_test", "setupplan", "cacheshow")
 
 
