@@ -15,6 +15,7 @@ from tests.support.cli import eventually
 from tests.support.nights import GATED
 
 DAY = 86400
+HELD = ("--hold", "--parsable", "--output=/dev/null", "--wrap=true", "--job-name=harness-0123456789ab")
 
 
 @pytest.fixture
@@ -28,6 +29,14 @@ def elsewhere(slurm, login):
     other = slurm.user.harness()
     other.command[:0], other.env = ["unshare", "--pid", "--fork", "--mount-proc"], login.env
     return other
+
+
+@pytest.fixture
+def roots(slurm):
+    """Another user's job, which looks like a dead run's."""
+    job = slurm.root("sbatch", *HELD, "--comment=harness.expires=1,harness.owner=").strip()
+    yield job
+    slurm.root("scancel", job)
 
 
 def clean(harness, *options):
@@ -71,11 +80,9 @@ def expire(slurm, job):
     slurm.scontrol("update", f"JobId={job}", "Comment=" + re.sub(r"expires=\d+", "expires=1", comment))
 
 
-def test_only_the_jobs_of_runs_that_are_surely_dead_are_cancelled(slurm, login, elsewhere, image):
+def test_only_the_jobs_of_runs_that_are_surely_dead_are_cancelled(slurm, login, elsewhere, image, roots):
     other = slurm.occupy()
-    held = ("--hold", "--parsable", "--output=/dev/null", "--wrap=true", "--job-name=harness-0123456789ab")
-    namesake = slurm.user.output("sbatch", *held).strip()
-    roots = slurm.root("sbatch", *held, "--comment=harness.expires=1,harness.owner=").strip()
+    namesake = slurm.user.output("sbatch", *HELD).strip()
     (alive, alives), (dead, deads), (far, fars) = (queued(slurm, login, image) for _ in range(3))
     kill_all(dead)
     kill_all(far)
@@ -96,7 +103,6 @@ def test_only_the_jobs_of_runs_that_are_surely_dead_are_cancelled(slurm, login, 
     assert (found[alives], found[deads].partition(" expired")[0]) == ("kept: its run is alive", "removed: its run")
     assert clean(login, "--slurm")[fars] == "removed: its run's process has ended"
     eventually(lambda: {job["id"] for job in slurm.jobs()} == {namesake, roots, alives})
-    slurm.root("scancel", roots)
     login.write("gate/open", "")
     login.finish(alive).expect(0)
 
