@@ -52,6 +52,7 @@ class Context:
     unmounted: Callable[[], Session | None] = lambda: None  # the image alone, if the scenario mounts anything
     history: Callable[[], Sequence[str] | None] = lambda: None
     start: Callable[[Command, OnOutput], Started] = cannot_start  # the image's own command; the caller closes it
+    keep_started: Callable[[Started], None] | None = None  # takes it in place of that, for the checks `inside` it
     wrapped: Mapping[str, str] = field(default_factory=dict)  # what discovery took from a wrapper ENTRYPOINT
     progress: Callable[[str], None] = lambda _: None
     waste: "Callable[[float], Waste | None]" = lambda _: None
@@ -165,6 +166,16 @@ class Check(Spec):
         return None
 
     @property
+    def start_source(self) -> str | None:
+        """The `start` in whose container this check runs."""
+        return None
+
+    @property
+    def leaves_it_running(self) -> bool:
+        """Whether other checks can run `inside` it."""
+        return False
+
+    @property
     def wants_own_container(self) -> bool:
         return self.purpose is Purpose.SYNC
 
@@ -174,7 +185,7 @@ class Check(Spec):
 
     @property
     def all_needs(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys((*self.needs, *filter(None, [self.venv_source]))))
+        return tuple(dict.fromkeys((*self.needs, *filter(None, [self.venv_source, self.start_source]))))
 
     def host_files(self) -> Mapping[str, Iterable[Path]]:
         """By key, the files on the host that the verdict depends on."""

@@ -5,8 +5,10 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 from harness.checks.base import Check, Context, Outcome, Venv, failed, finding_of
+from harness.checks.inside import MayRunInside
 from harness.model.errors import HarnessError, did_you_mean
 from harness.model.report import Status
 from harness.report.results import Checked, Judge
@@ -15,6 +17,8 @@ from harness.run.booted import Run
 from harness.scenario.order import last_ones_last
 from harness.scenario.schema import Scenario
 from harness.targets.protocol import Purpose, Session
+from harness.targets.started import Started
+from harness.targets.started_session import StartedSession
 
 _TEMPORARY = re.compile(r"(?:/[\w.-]{1,100}){0,10}/harness-[0-9a-f]{8}(/venv)?(?![\w-])")
 
@@ -35,6 +39,8 @@ class _Execution:
         self._ids: list[str] = []
         self._begun: dict[str, Callable[[], Outcome]] = {}
         self._venvs: dict[str, tuple[Session, Venv]] = {}
+        self._started: dict[str, StartedSession] = {}
+        self._users = Counter[str | None]()  # by sync or start, the checks that are yet to run in its container
 
     def results(self, scenario: Scenario, only: Sequence[str]) -> Iterator[Checked]:
         self._ids = [check.id for check in scenario.checks]
@@ -42,18 +48,21 @@ class _Execution:
         checks = grouping.by_container(checks) if self._backend.gpus_are_exclusive else checks
         self._begun = {check.id: finish for check in checks if (finish := check.begin(self._inspection))}
         checks = last_ones_last(checks)
-        inspected = self._inspect([c for c in checks if c.purpose is Purpose.INSPECT and not c.runs_last])
-        self._may_take_shared = _next_user_of_inspection(checks)
-        users = Counter(check.venv_source for check in checks)
+        outside = [check for check in checks if not check.start_source]
+        inspected = self._inspect([c for c in outside if c.purpose is Purpose.INSPECT and not c.runs_last])
+        self._may_take_shared = _next_user_of_inspection(outside)
+        users = self._users = Counter(check.venv_source or check.start_source for check in checks)
         for check in checks:
             self._journal.listener.begin(check.id)
             if skip := self._reason_to_skip(check):
                 yield self._keep(self._judge.check(check.id, check.kind, skip))
             else:
                 yield from self._rows(check, *(inspected.get(check.id) or self._work(check)))
-            users[check.venv_source] -= 1
+            users[check.venv_source or check.start_source] -= 1
             for finished in [name for name in self._venvs if not users[name]]:
                 self._venvs.pop(finished)[0].close()  # a venv may be 30 GB
+            for finished in [name for name in self._started if not users[name]]:
+                self._started.pop(finished).close()
         for budget in (budget for budget in scenario.budgets if not only or budget.id in only):
             outcome = budgets.judge(budget, self._done).at_severity(budget.severity)
             yield self._keep(self._judge.check(budget.id, "budget", outcome, outcome.work_seconds or 0))
@@ -106,11 +115,17 @@ class _Execution:
             return Outcome(Status.SKIPPED, f"needs {need.id}, which {how}", needs_gpu=need.needs_gpu)
         if (source := check.venv_source) and source not in self._venvs:
             return Outcome(Status.SKIPPED, f"needs the venv of {source}, which did not make one")
+        if (source := check.start_source) and source not in self._started:
+            return Outcome(Status.SKIPPED, f"needs the container of {source}, which did not keep one running")
         return None
 
     def _work(self, check: Check) -> tuple[Outcome, float]:
         if check.purpose is Purpose.START:
             return self._start(check)
+        if isinstance(check, MayRunInside) and check.inside:
+            running = self._started[check.inside]
+            context = replace(self._inspection, session=running, unmounted=lambda: None)
+            return _attempt(check, context, partial(check.run_inside, context, running))
         if check.runs_last:
             return _attempt(check, replace(self._inspection, results=[each.result for each in self._done.values()]))
         started = time.monotonic()
@@ -133,8 +148,12 @@ class _Execution:
     def _start(self, check: Check) -> tuple[Outcome, float]:
         if self._backend.gpus_are_exclusive and self._shared and check.wants_own_container:
             self._shared.close()
-        finish = self._begun.get(check.id)
-        outcome, seconds = _attempt(check, self._inspection, finish)
+
+        def keep(started: Started) -> None:
+            self._started[check.id] = StartedSession(started, time.monotonic(), self._inspection.session)
+
+        context = replace(self._inspection, keep_started=keep if self._users[check.id] else None)
+        outcome, seconds = _attempt(check, context, self._begun.get(check.id))
         return outcome, max(seconds, outcome.work_seconds or 0)
 
     def _session_for(self, check: Check) -> tuple[Session, Venv | None]:

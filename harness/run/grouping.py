@@ -22,6 +22,8 @@ def by_container(checks: Sequence[Check]) -> list[Check]:
 
 
 def _container(check: Check) -> str | None:
+    if check.start_source:
+        return check.start_source
     if check.purpose is Purpose.INSPECT:
         return None
     return check.venv_source or (check.id if check.wants_own_container else _SHARED)

@@ -151,6 +151,12 @@ def _cross_check(scenario: Scenario, mistakes: Mistakes) -> None:
                 ("checks", index, "venv_from"),
                 f"no uv-sync has the id '{source}'; {did_you_mean(source, syncs)}",
             )
+    starts = [check.id for check in scenario.checks if check.purpose is Purpose.START]
+    for index, check in enumerate(scenario.checks):
+        if (source := check.start_source) and source not in starts:
+            mistakes.add(("checks", index, "inside"), f"no start has the id '{source}'; {did_you_mean(source, starts)}")
+        elif source and not checks[source].leaves_it_running:
+            mistakes.add(("checks", index, "inside"), f"{source} ends its command, by `stop_within` or `ready.exit`")
     if scenario.build and scenario.build.push and not scenario.image:
         mistakes.add(("build", "push"), "needs `image`, the name to push to")
     mistakes.raise_if_any()

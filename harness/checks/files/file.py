@@ -9,9 +9,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, ValidationInfo, model_validator
 
 from harness.checks import patterns
-from harness.checks.base import Check, Context, Outcome, failed, judged
+from harness.checks.base import Context, Outcome, failed, judged
 from harness.checks.expansion import expanded, expanded_whole
 from harness.checks.files import contents, hidden, negative_globs, presence, rules, unseen
+from harness.checks.inside import MayRunInside
 from harness.model.errors import HarnessError, ImageFault
 from harness.model.report import Finding, Status
 from harness.model.spec import HostPath, Many, Mode, Regex, Size, Text, image_path
@@ -20,6 +21,7 @@ from harness.probe.files.globs import is_glob
 from harness.targets.answers import Entry, Rights
 from harness.targets.protocol import Session
 from harness.targets.queries import Access, Entries, Query
+from harness.targets.started_session import only_path
 
 _MOST_PROBLEMS = 50
 _TYPE_NAMES = {"dir": "directory", "folder": "directory", "link": "symlink"}
@@ -44,7 +46,7 @@ FileType = Annotated[
 ]
 
 
-class FileCheck(Check):
+class FileCheck(MayRunInside):
     kind: str = "file"
     expand: bool = False
     path: Annotated[str, AfterValidator(_path)]
@@ -68,8 +70,12 @@ class FileCheck(Check):
 
     @model_validator(mode="after")
     def _can_be_met(self) -> Self:
-        if not self.exists and (others := self.model_fields_set - {*Check.model_fields, "path", "exists", "expand"}):
+        if not self.exists and (
+            others := self.model_fields_set - {*MayRunInside.model_fields, "path", "exists", "expand"}
+        ):
             raise ValueError(f"`exists: false` leaves nothing for `{min(others)}` to check")
+        if self.inside and only_path(self.path) is None:
+            raise ValueError("`inside` takes one path, and no glob; write [*] for the character")
         if not self.exists:
             # Only the image knows what a variable holds.
             negative_globs.checked(re.sub(r"\$(\$|\w+|\{\w+\})", "-", self.path) if self.expand else self.path)
@@ -152,7 +158,14 @@ class FileCheck(Check):
                 if entries
                 else Outcome(Status.PASSED, f"{self.path} is absent", facts=found)
             )
-        has_more_keys = self.model_fields_set - {*Check.model_fields, "path", "exists", "expand", "follow", "type"}
+        has_more_keys = self.model_fields_set - {
+            *MayRunInside.model_fields,
+            "path",
+            "exists",
+            "expand",
+            "follow",
+            "type",
+        }
         unread = Outcome(Status.SKIPPED, "its other keys were not judged") if has_more_keys else None
         if not entries:
             return failed(presence.missing(session, self.path), facts=found, unchecked=unread)

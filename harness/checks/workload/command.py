@@ -10,6 +10,7 @@ from harness.checks import patterns
 from harness.checks.base import Context, Outcome, judged
 from harness.checks.code import CodeCheck
 from harness.checks.expansion import expanded
+from harness.checks.inside import MayRunInside
 from harness.checks.workload import setup
 from harness.checks.workload.setup import Argv, Setup, SetupStep
 from harness.model.errors import HarnessError
@@ -24,7 +25,7 @@ _FIRST_FAILURE = (
 )
 
 
-class CommandCheck(CodeCheck):
+class CommandCheck(CodeCheck, MayRunInside):
     kind: str = "command"
     argv: Argv = Field(alias="run")
     exit: Annotated[int, Field(ge=0, le=255)] = 0
@@ -41,6 +42,8 @@ class CommandCheck(CodeCheck):
     def _has_one_container(self) -> Self:
         if self.fresh and self.venv_from:
             raise ValueError("`venv_from` runs in the sync's container, so it cannot be `fresh`")
+        if self.inside and (self.fresh or self.steps or self.venv_from or self.python or self.library_path):
+            raise ValueError("`inside` takes none of `fresh`, `setup`, `venv_from`, `python` and `library_path`")
         commands = (self.argv, *(step.argv for step in self.steps))
         if self.errexit and not any(isinstance(argv, setup.Script) for argv in commands):
             raise ValueError("`errexit` is for a `run` written as a string; give your own shell -e instead")

@@ -23,7 +23,11 @@ _paths_by_name: dict[Filesystem, dict[str, list[str]]] = {}
 
 
 def type_of(status: os.stat_result) -> str:
-    return _TYPES.get(stat.S_IFMT(status.st_mode), "device")
+    return type_of_mode(status.st_mode)
+
+
+def type_of_mode(mode: int) -> str:
+    return _TYPES.get(stat.S_IFMT(mode), "device")
 
 
 def entries(

@@ -4,7 +4,7 @@ import itertools
 import signal
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import replace
 from typing import ClassVar, Self
 from urllib.parse import urlsplit
@@ -54,6 +54,10 @@ class StartCheck(Check):
     def wants_own_container(self) -> bool:
         return True
 
+    @property
+    def leaves_it_running(self) -> bool:
+        return not (self.ready and self.ready.exit is not None) and not self.stop_within
+
     def variables(self) -> Mapping[str, str | None]:
         return {**options_in(self.args or ()), **self.env}
 
@@ -83,7 +87,10 @@ class _Trial:
 
     def outcome(self) -> Outcome:
         check, log = self._check, self._new_log()
-        with closing(self._context.start(Command(check.args, None, check.env, check.user), log.add)) as started:
+        started = self._context.start(Command(check.args, None, check.env, check.user), log.add)
+        if keep := self._context.keep_started:
+            keep(started)
+        with nullcontext() if keep else closing(started):
             problems = list(self._problems(started))
         unchecked = None if self._done else Outcome(Status.SKIPPED, "the command was never ready")
         if self._done and check.restart and not started.can_restart:
@@ -168,9 +175,9 @@ class _Trial:
         if ready.http:
             answer = http.ask(watch.started, ready.http, "GET", None, min(max(watch.left, 1), _POLL_ANSWER_SECONDS))
             if answer.status or not self._last_answer.startswith("HTTP"):
-                self._last_answer = _described(answer)
+                self._last_answer = answer.described
             return 200 <= (answer.status or 0) < 400  # as a probe of Kubernetes judges
-        return watch.started.listens_on(ready.port) if ready.port else watch.log.has_match
+        return watch.started.listens_on(ready.port) if ready.port else ready.running or watch.log.has_match
 
     def _circumstances(self, watch: Watch) -> causes.Circumstances:
         return causes.Circumstances(self._config, self._argv, watch.started.read)
@@ -219,9 +226,9 @@ class _Trial:
         yield Finding(
             code="start.request",
             subject=urlsplit(request.url).path or "/",
-            summary=f"{request} gives {shortened(_described(answer), 120)}",
+            summary=f"{request} gives {shortened(answer.described, 120)}",
             expected=expected,
-            found="\n".join([_described(answer), *(line for cause in raised for line in cause.lines)]),
+            found="\n".join([answer.described, *(line for cause in raised for line in cause.lines)]),
             fix="see the server's log, and correct the image or the request",
         )
 
@@ -245,11 +252,6 @@ class _Trial:
                 found=watch.log.last_line() or "no output",
                 fix="handle the signal, exec the server from its script or CMD, or put an init such as tini in front",
             )
-
-
-def _described(answer: http.Answer) -> str:
-    body = shortened(" ".join(answer.body[:2000].split()))
-    return f"HTTP {answer.status}" + (body and f": {body}") if answer.status else f"no answer: {body}"
 
 
 def _short_of_ready(subject: str, summary: str, expected: str, found: str, fix: str) -> Finding:

@@ -3,11 +3,13 @@
 import http.client
 import io
 import time
+from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote, urlsplit
 
+from harness.model.units import shortened
 from harness.targets.started import Connection, Started
 
 MOST_BODY = 8 << 20
@@ -18,25 +20,42 @@ _ADDRESSES = {"localhost": ("127.0.0.1", "::1"), "0.0.0.0": ("127.0.0.1",)}
 class Answer:
     status: int | None  # None if there was no answer; the body then says why
     body: str
+    headers: tuple[tuple[str, str], ...] = ()
+    is_cut: bool = False  # at MOST_BODY
+
+    @property
+    def described(self) -> str:
+        body = shortened(" ".join(self.body[:2000].split()))
+        return f"HTTP {self.status}" + (body and f": {body}") if self.status else f"no answer: {body}"
 
 
-def ask(started: Started, url: str, method: str, body: bytes | None, seconds: float) -> Answer:
+def ask(
+    started: Started,
+    url: str,
+    method: str,
+    body: bytes | None,
+    seconds: float,
+    headers: Mapping[str, str] | None = None,
+) -> Answer:
     """No redirect is followed: it could lead anywhere."""
-    parts, deadline = urlsplit(url), time.monotonic() + seconds
+    parts = urlsplit(url)
     path = quote((parts.path or "/") + (parts.query and f"?{parts.query}"), safe="%/:=&?~+!$,;'@()*[]")
-    headers = {"Connection": "close", **({} if body is None else {"Content-Type": "application/json"})}
+    if headers is None:
+        headers = {} if body is None else {"Content-Type": "application/json"}
+    sent = {name: value.encode() for name, value in {"Connection": "close", **headers}.items()}
     why = ""
     for address in _ADDRESSES.get(parts.hostname or "", (parts.hostname or "",)):
         try:
             with closing(started.connect(address, parts.port or 80)) as connection:
                 client = http.client.HTTPConnection(parts.netloc)
-                client.sock = _Socket(connection, deadline)
-                client.request(method, path, body, headers)
+                client.sock = _Socket(connection, time.monotonic() + seconds)  # the way there is not its time
+                client.request(method, path, body, sent)
                 response = client.getresponse()
                 text = response.read(MOST_BODY)
                 if response.length and len(text) < MOST_BODY:
                     return Answer(None, f"the answer ends {response.length} bytes early")
-                return Answer(response.status, text.decode(errors="replace"))
+                got = tuple(response.getheaders())
+                return Answer(response.status, text.decode(errors="replace"), got, len(text) == MOST_BODY)
         except TimeoutError:
             return Answer(None, "no answer in time")
         except ConnectionError as error:

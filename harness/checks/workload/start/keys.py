@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_va
 from harness.model.spec import Many, Regex, Spec
 
 
-def _loopback(url: str) -> str:
+def loopback(url: str) -> str:
     example = "write it like http://localhost:8000/health"
     try:
         parts = urlsplit(url)
@@ -41,7 +41,7 @@ def _body(value: object) -> object:
         raise ValueError(f"expected a mapping, a list or JSON text: {error}") from None
 
 
-Url = Annotated[str, AfterValidator(_loopback)]
+Url = Annotated[str, AfterValidator(loopback)]
 Method = Annotated[
     Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"],
     BeforeValidator(lambda value: value.upper() if isinstance(value, str) else value),
@@ -54,16 +54,19 @@ class Ready(Spec):
     log: Regex | None = None
     healthy: bool = False
     exit: Annotated[int, Field(ge=0, le=255)] | None = None
+    running: bool = False
 
     @model_validator(mode="after")
     def _has_one(self) -> Self:
-        if sum(map(bool, (self.http, self.port, self.log, self.healthy, self.exit is not None))) != 1:
-            raise ValueError("`ready` takes one of `http`, `port`, `log`, `healthy: true` and `exit`")
+        if sum(map(bool, (self.http, self.port, self.log, self.healthy, self.exit is not None, self.running))) != 1:
+            raise ValueError("`ready` takes one of `http`, `port`, `log`, `healthy: true`, `running: true` and `exit`")
         return self
 
     def __str__(self) -> str:
         if self.exit is not None:
             return f"exits {self.exit}"
+        if self.running:
+            return "keeps running"
         if self.port:
             return f"listens on port {self.port}"
         return f"answers at {self.http}" if self.http else f"prints {self.log}" if self.log else "turns healthy"

@@ -1,0 +1,1 @@
+"""Checks of the running command: its ports, its processes and its answers."""
