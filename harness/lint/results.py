@@ -36,8 +36,9 @@ class Result:
 
 def results(scenario: Scenario, spec: Build, secrets: Secrets) -> Iterator[Result]:
     """`secrets` learns the Dockerfile's own, before any result that could show one."""
+    at_rest = tuple(check for check in scenario.checks if not check.start_source)
     try:
-        yield from _results(scenario, spec, secrets)
+        yield from _results(scenario.model_copy(update={"checks": at_rest}), spec, secrets)
     except RecursionError:
         raise InputError(f"{display(spec.dockerfile_path)} or its context is nested too deeply to follow") from None
 
@@ -45,7 +46,7 @@ def results(scenario: Scenario, spec: Build, secrets: Secrets) -> Iterator[Resul
 def notes(scenario: Scenario) -> Iterator[str]:
     yield "assumed: an external base holds nothing at the scenario's paths"
     yield "assumed: a RUN touches a path only if it names it or a folder above it, or runs there"
-    if others := [check.id for check in scenario.checks if not isinstance(check, _IN_SCOPE)]:
+    if others := [check.id for check in scenario.checks if check.start_source or not isinstance(check, _IN_SCOPE)]:
         yield f"left to qualify, since they need a running image: {listing(others)}"
 
 
