@@ -11,8 +11,8 @@ from harness.checks.kinds import kind_named
 from harness.documents.document import KeyPath
 from harness.model.errors import InputError
 from harness.model.units import listing
+from harness.scenario import re2
 from harness.scenario.converting import Ids, given, is_json
-from harness.scenario.cst import re2
 from harness.scenario.cst.options import top_level
 from harness.scenario.cst.permissions import type_and_mode
 from harness.scenario.cst.substitution import Template, substituted, verbatim

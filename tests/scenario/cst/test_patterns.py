@@ -7,7 +7,7 @@ import warnings
 
 import pytest
 
-from harness.scenario.cst.re2 import Untranslatable, translate
+from harness.scenario.re2 import Untranslatable, translate
 from tests.scenario.cst.tool import results
 
 TEXTS = ["", "a", "ab\n", "a\nb", "A1_ b", "\u0663é", "É\x0b", "\u212a", "k-]", "a{,2}", "b.*\\", "aab\r\n\n", "^$[&&"]

@@ -30,6 +30,8 @@ _NAMED = {  # each pair of characters is a range
 _PERL = {"d": _NAMED["digit"], "s": "\t\n\f\r  ", "w": _NAMED["word"]}
 _CONTROLS = {"a": 7, "f": 12, "n": 10, "r": 13, "t": 9, "v": 11}
 _ASSERTIONS = {"A": r"\A", "z": r"\Z", "b": r"(?a:\b)", "B": r"(?!(?a:\b))"}
+_IN_A_LINE = r"(?:(?!\Z)|(?<=.))"  # no line follows the last line break, and an empty text has none
+_NEWLINE = 10
 _MOST_REPEATS = 1000
 _DEEPEST = 100
 _REPEAT = re.compile(r"(?:[*+?]|\{(0|[1-9][0-9]*)(?:,(0|[1-9][0-9]*)?)?\})\??")
@@ -53,18 +55,26 @@ class _Atom:
     is_bare: bool = False  # a repeat cannot follow it without a group around it
 
 
-def translate(pattern: str) -> str:
+def quoted(text: str) -> str:
+    return "".join(_spelt(ord(character)) for character in text)
+
+
+def translate(pattern: str, by_line: bool = False) -> str:
+    """`by_line` is for one that Go tries on each line, without its line end."""
     folds = pattern.startswith("(?i)")
-    reader = _Reader(pattern, folds)
+    reader = _Reader(pattern, folds, by_line)
     text = reader.alternatives(frozenset(), 0)
     if reader.at < len(pattern):
         raise _invalid("a ) with no (")
+    if by_line and re.search(text, ""):
+        text = f"{_IN_A_LINE}(?:{text})"
     return "(?i)" * folds + text or "(?:)"
 
 
 class _Reader:
-    def __init__(self, pattern: str, folds: bool) -> None:
+    def __init__(self, pattern: str, folds: bool, by_line: bool) -> None:
         self.at = 0
+        self._by_line = by_line
         self._pattern = pattern
         self._folds = folds  # as the whole of the Python pattern does
 
@@ -111,27 +121,31 @@ class _Reader:
 
     def _atoms(self, flags: frozenset[str]) -> Iterator[_Atom]:
         folds, escaped = "i" in flags, self._pattern[self.at + 1 : self.at + 2] if self._ahead("\\") else ""
-        if self._skip("^"):
+        if self._by_line and (self._skip("^") or self._skip(r"\A")):
+            yield _Atom("^", folds, True)
+        elif self._by_line and (self._skip("$") or self._skip(r"\z")):
+            yield _Atom(r"(?=\r?$)", folds, True)
+        elif self._skip("^"):
             yield _Atom("^" if "m" in flags else r"\A", folds, True)
         elif self._skip("$"):
             yield _Atom("$" if "m" in flags else r"\Z", folds, True)
         elif self._skip("."):
-            yield _Atom("(?s:.)" if "s" in flags else ".", folds)
+            yield _Atom("(?s:.)" if "s" in flags and not self._by_line else ".", folds)
         elif self._skip("["):
             yield _Atom(self._set(folds), folds)
         elif self._skip(r"\Q"):
-            quoted = self._pattern[self.at :].partition(r"\E")[0]
-            self.at += len(quoted)
+            text = self._pattern[self.at :].partition(r"\E")[0]
+            self.at += len(text)
             self._skip(r"\E")
-            yield from (_Atom(_spelt(ord(character)), folds) for character in quoted)
+            yield from (_Atom(self._one(ord(character)), folds) for character in text)
         elif escaped in _ASSERTIONS:
             self.at += 2
             yield _Atom(_ASSERTIONS[escaped], folds, True)
         elif escaped.lower() in _PERL:
             self.at += 2
-            yield _Atom(_bracketed(_ranges(_PERL[escaped.lower()]), escaped.isupper()), folds)
+            yield _Atom(self._any_of(_ranges(_PERL[escaped.lower()]), escaped.isupper()), folds)
         else:
-            yield _Atom(_spelt(self._character()), folds)
+            yield _Atom(self._one(self._character()), folds)
 
     def _set(self, folds: bool) -> str:
         negated = self._skip("^")
@@ -151,7 +165,19 @@ class _Reader:
                 if high < low:
                     raise _invalid(f"the range {chr(low)}-{chr(high)}")
                 ranges.append((low, high))
-        return _bracketed(ranges, negated)
+        return self._any_of(ranges, negated)
+
+    def _one(self, code: int) -> str:
+        return self._any_of([(code, code)], negated=False) if self._by_line and code == _NEWLINE else _spelt(code)
+
+    def _any_of(self, ranges: Ranges, negated: bool) -> str:
+        if not self._by_line or negated == any(low <= _NEWLINE <= high for low, high in ranges):
+            return _bracketed(ranges, negated)
+        if negated:
+            return _bracketed([*ranges, (_NEWLINE, _NEWLINE)], negated)
+        sides = (side for low, high in ranges for side in ((low, min(high, 9)), (max(low, 11), high)))
+        kept = [(low, high) for low, high in sides if low <= high]
+        return _bracketed(kept, negated) if kept else r"[^\s\S]"
 
     def _character(self) -> int:
         if code := self._take(_CODE):

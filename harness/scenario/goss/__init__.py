@@ -1,0 +1,1 @@
+"""Converts a goss file into a scenario."""
