@@ -5,6 +5,8 @@ from collections.abc import Generator
 from contextlib import closing
 from typing import Any
 
+import pytest
+
 from harness.checks.pytest import messages
 
 
@@ -32,7 +34,8 @@ class Client:
         stdout, stderr, status = [], [], None
         with closing(self._answers({"ask": "run", "command": command, "user": user, "venv": in_venv})) as answers:
             while status is None:
-                answer = next(answers)
+                if "skip" in (answer := next(answers)):
+                    pytest.skip(answer["skip"])
                 stdout.append(answer["stdout"])
                 stderr.append(answer["stderr"])
                 status = answer["status"]

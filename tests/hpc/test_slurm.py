@@ -1,5 +1,6 @@
 """`--target slurm` on a real one-node Slurm, as a user with no Docker."""
 
+import json
 import os
 import signal
 import subprocess
@@ -8,6 +9,7 @@ from contextlib import suppress
 import pytest
 
 from tests.support.cli import eventually
+from tests.support.docs import follow
 
 TRUE = "- {id: runs, kind: command, run: 'true'}"
 WAITS = """
@@ -57,7 +59,7 @@ def assert_is_an_error(run, cause):
     assert cause in run.report["reason"]
 
 
-def test_image_goes_from_a_registry_through_one_job_to_a_promoted_tag(slurm, login, image):
+def test_run_takes_one_job_with_what_the_scenario_and_the_site_ask_for(slurm, login, image):
     checks = """
         - {id: owner, kind: file, path: /data/own, owner: sky}
         - {id: imports, kind: imports, modules: json}
@@ -72,10 +74,15 @@ def test_image_goes_from_a_registry_through_one_job_to_a_promoted_tag(slurm, log
         assert word in job
     assert len(slurm.root("squeue", "-h", "--states=all", f"--name=harness-{run.report['run_id']}").splitlines()) == 1
     assert_nothing_is_left(slurm, login)
-    policy, stable = login.write("policy.yaml", "version: 1\nscope: cpu-only"), f"{image.rpartition(':')[0]}:stable"
-    login.run("promote", "--report", run.out, "--policy", policy, "--to", stable).expect(0)
-    promoted = login.qualify(stable, TRUE, "--target", "apptainer").expect(0)
-    assert promoted.report["subject"]["digest"] == run.report["subject"]["digest"]
+
+
+def test_guide_goes_from_a_registry_through_slurm_to_a_promoted_tag(slurm, login, image):
+    repository = image.rpartition(":")[0]
+    follow("docs/guides/slurm.md", login.folder, {**login.env, "REPOSITORY": repository}, slurm.user.prefix)
+    qualified = json.loads((login.folder / "harness-out/report.json").read_text())
+    promoted = login.qualify(f"{repository}:stable", TRUE, "--target", "apptainer").expect(0)
+    assert promoted.report["subject"]["digest"] == qualified["subject"]["digest"]
+    assert_nothing_is_left(slurm, login)
 
 
 def test_broken_image_is_rejected_and_a_run_with_no_use_for_gpus_takes_none(slurm, login, image):

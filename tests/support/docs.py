@@ -1,6 +1,7 @@
 """The pages of the manual, their sections, and the scenarios that they show."""
 
 import re
+import subprocess
 
 import pytest
 
@@ -42,3 +43,18 @@ def save_example(folder, example):
     (folder / "scenarios").mkdir()
     (path := folder / "scenarios/example.yaml").write_text(example)
     return path
+
+
+def follow(page, folder, env, prefix=()):
+    """Runs each `sh` block of a page in order, and holds it to the output that the page shows for it, if any.
+
+    Every command must succeed, or else exit as its comment says.
+    """
+    for block, shown in re.findall(r"```sh\n(.*?)```(?:\n\n```text\n(.*?)```)?", (ROOT / page).read_text(), re.DOTALL):
+        script = re.sub(r"(?m)^(.*?) +# exits (\d)$", r'code=0; \1 || code=$?; test "$code" = \2', block)
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "timeout": 900}
+        run = subprocess.run([*prefix, "sh", "-ec", script], cwd=folder, env=env, **options)
+        assert run.returncode == 0, f"{block}\n{run.stdout}"
+        for line in shown.splitlines():
+            pattern = ".*".join(map(re.escape, line.split("…")))
+            assert re.search(f"^{pattern}$", run.stdout, re.MULTILINE), f"{line}\nis not in\n{run.stdout}"

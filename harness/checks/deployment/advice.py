@@ -29,7 +29,8 @@ _FOR_ANY = {
 _FIXES = {
     "apptainer": {
         _CACHE_DENIED: f"{_UV_WRITES}: copy it once (apptainer exec IMAGE cp -a {{cache}}/. DIR) and mount the copy "
-        f"(--bind DIR:{{cache}}, or `container.mounts`), or run with --writable-tmpfs; either way, {_VENV}",
+        f"(--bind DIR:{{cache}}, or `container.mounts`), or run with --writable-tmpfs (`read_only: false`); "
+        f"either way, {_VENV}",
         _VENV_DENIED: f"the root is read-only: {_VENV}",
         _READ_ONLY: "the root is read-only, a VOLUME too: have it write under HOME or /tmp, "
         "or mount a folder there (--bind DIR:PATH, or `container.mounts`)",

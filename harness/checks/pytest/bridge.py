@@ -1,6 +1,7 @@
 """Lends a run's container to pytest processes: each connection asks one thing, and many may be open at once."""
 
 import itertools
+import re
 import select
 import socket
 from collections.abc import Callable, Mapping
@@ -20,6 +21,7 @@ MOST_OUTPUT = 512 * 10**6  # of one command, which pytest must hold in memory
 _CLIENT_SECONDS = 60
 # While the probe waits on one command it cannot be told of the next, so with several clients it waits less.
 _WAIT_ALONE, _WAIT_IN_COMPANY = 0.025, 0.003
+_ASKS_FOR_AN_OWNER = re.compile(rb"stat -Lc %[UuGg] ")  # as testinfra's `file` does
 _numbers = itertools.count(1)  # a probe outlives a bridge, so no number is used twice
 
 
@@ -107,6 +109,10 @@ class Bridge:
         if self.lost:
             raise self.lost
         runtime = self._synced() if request["venv"] else self._runtime
+        if runtime.session.runs_as_the_caller and _ASKS_FOR_AN_OWNER.match(request["command"]):
+            with connection:
+                messages.send(connection, {"skip": "this target shows every file as the caller's; use a `file` check"})
+            return
         if (shell := self._shells.get(runtime.session)) is None:
             shell = self._shells[runtime.session] = Shell(runtime, self._keep_home)
         number = next(_numbers)

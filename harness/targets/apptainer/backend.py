@@ -62,7 +62,8 @@ class ApptainerBackend(Backend):
         """`held` is closed with it."""
         self.config = source.config
         self._place, self._node, self._source, self._note, self._held = place, place.node, source, note, held
-        self._plain = self._with_gpus = Settings(image, source.config, container)
+        is_writable = "read_only" in container.model_fields_set and not container.read_only
+        self._plain = self._with_gpus = Settings(image, source.config, container, has_writable_root=is_writable)
         self.has_mounts = bool(container.mounts) or any(map(place.inventory.may_have_files_in, self._plain.covered))
         self.notes = list(rules.differences(self._plain, self._node.has_limits))
         self._python: str | ImageFault | None = None

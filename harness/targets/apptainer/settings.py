@@ -117,6 +117,8 @@ def differences(settings: Settings, has_limits: bool) -> Iterator[str]:
     own, config = settings.container, settings.config
     if config and config.workdir != "/":
         yield f"Apptainer ignores WORKDIR: the checks ran with --pwd {config.workdir}, which a job must give too"
+    if settings.has_writable_root:
+        yield "`read_only: false` stands as --writable-tmpfs, which a job must give too"
     for mount in own.mounts:
         if not mount.source:
             yield f"{mount.target} is an empty folder on disk, as a job would --bind one"
