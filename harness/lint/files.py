@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -24,6 +25,8 @@ class Doubt:
 
     line: int
     cause: str
+    # What it comes of, where that limits it: the base, a package manager, a removal, or a command that fills a cache.
+    source: Literal["base", "installer", "removal", "filling"] | None = None
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,10 @@ class Content:
 
     origin: object = field(default_factory=object)  # a path on the host, bytes, or a token for the unknown
     relocked_at: int = field(default=0, compare=False)  # the line of a uv command that may have rewritten it
+
+    @property
+    def is_known(self) -> bool:
+        return isinstance(self.origin, Path | bytes)
 
     def read(self) -> bytes | None:
         """None if it is not known, or too large to hold."""
@@ -56,6 +63,13 @@ class Warming:
     python: str | None = None
     base: str = ""
     by_default: bool = False  # nothing in the Dockerfile said where the cache is
+    # With no selection, the most that it can have put there, if that is known:
+    possible: Selection | None = None  # of a sync that may not run
+    requested: frozenset[str] | None = None  # these packages, and what they need
+
+    @property
+    def is_a_sync(self) -> bool:
+        return bool(self.selection or self.possible)
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +130,14 @@ def agreed(node: Node, other: Node) -> Node:
 
 def ensured(old: Node | None, made: Node) -> Node:
     """After a step that leaves `old` as it is, or else makes `made`."""
-    return made if old is None else replace(agreed(old, made), kind=made.kind, maybe=False) if old.maybe else old
+    if old is None or (made.kind == "directory" and _is_hardly_there(old)):
+        return made
+    return replace(agreed(old, made), kind=made.kind, maybe=False) if old.maybe else old
+
+
+def _is_hardly_there(node: Node) -> bool:
+    """A folder that the Dockerfile makes is taken not to be one that a package has made already."""
+    return node.maybe and node.kind is None and bool(node.doubt and node.doubt.source == "installer")
 
 
 def doubted(node: Node | None, doubt: Doubt, may_vanish: bool = True) -> Node:
@@ -141,7 +162,7 @@ def _doubted_below(folder: Node, doubt: Doubt, may_vanish: bool) -> Listing[Node
 
 def merged(old: Node | None, new: Node) -> Node:
     """`new` copied over `old`."""
-    if old is None:
+    if old is None or (not new.maybe and _is_hardly_there(old)):
         return new
     if new.maybe or new.kind is None:
         doubt = new.doubt or Doubt(new.line, "it may be copied over")
@@ -168,6 +189,11 @@ def parts(path: str) -> list[str]:
 def absolute(folder: str, path: str) -> str:
     """A path that begins with unknown text may be anywhere."""
     return "/" + "/".join(parts(posixpath.normpath(posixpath.join("/" if path[:1] == UNKNOWN else folder, path))))
+
+
+def and_above(path: str) -> list[str]:
+    names = parts(path)
+    return ["/" + "/".join(names[:depth]) for depth in range(len(names) + 1)]
 
 
 def is_within(path: str, folder: str) -> bool:
@@ -222,8 +248,18 @@ class Files:
         return self if node is None and not self.get(path, follow=False) else Files(placed(self.root, names))
 
     def doubt(self, path: str, doubt: Doubt, may_vanish: bool = True) -> "Files":
-        path = self.real(known_part(path))
-        return self.put(path, doubted(self.get(path), doubt, may_vanish and path != "/"))
+        """Unknown text in a name stands for any. A path with no known folder names none."""
+        top = self.real(known_part(path))
+        node, pattern = self.get(top), "".join(parts(path.removeprefix(known_part(path)))[:1])
+        if node and node.kind == "directory" and pattern.strip(UNKNOWN):
+            glob = re.sub(f"{UNKNOWN}+", "*", pattern)
+            named = {
+                name: doubted(node.children[name], doubt, may_vanish)
+                for name in node.children
+                if name_matches(name, glob)
+            }
+            return self.put(top, (node if top == "/" else opened(node, doubt)).updated(named))
+        return self if pattern and top == "/" else self.put(top, doubted(node, doubt, may_vanish and top != "/"))
 
     def glob(self, pattern: str, hidden: bool = True, deep: bool = False) -> tuple[list[str], list[str]]:
         """The matches, and the folders that may hold more of them. `deep` lets ** cross folders."""

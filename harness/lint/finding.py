@@ -27,6 +27,7 @@ class LineFinding:
     _: KW_ONLY
     code: str | None
     subject: str | None
+    doubt: Doubt | None = None  # why only a build can tell
 
     @classmethod
     def of(cls, line: int, of: Finding, file: Path | None = None) -> "LineFinding":
@@ -54,6 +55,7 @@ def needs_build(question: str, doubt: Doubt | None, line: int, fix: str | None =
         is_certain=False,
         code="lint.needs-a-build",
         subject=None,
+        doubt=doubt,
     )
 
 

@@ -1,8 +1,11 @@
 """Holds a scenario against its Dockerfile."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
+
+from packaging.utils import canonicalize_name
 
 from harness.checks.base import Check, Outcome
 from harness.checks.files.file import FileCheck
@@ -14,15 +17,17 @@ from harness.lint.context import BuildContext, read_within
 from harness.lint.dockerfile.build import Built, follow
 from harness.lint.dockerfile.syntax import Malformed, parse
 from harness.lint.finding import LineFinding, display, outcome_of
-from harness.lint.judge import config, file, lock, tree
+from harness.lint.judge import config, file, lock, synced, tree
 from harness.lint.judge.subject import Subject
 from harness.lint.judge.sync import Sync
+from harness.lint.selection import EVERY
 from harness.model.errors import InputError
 from harness.model.image import Build
-from harness.model.report import Status
+from harness.model.report import Problem, Status
 from harness.model.secrets import Secrets
 from harness.model.units import count, listing
 from harness.scenario.schema import Scenario
+from harness.shell.expansion import shown
 
 _IN_SCOPE = (FileCheck, TreeCheck, ConfigCheck, UvLockCheck, UvSyncCheck)
 
@@ -44,8 +49,9 @@ def results(scenario: Scenario, spec: Build, secrets: Secrets) -> Iterator[Resul
 
 
 def notes(scenario: Scenario) -> Iterator[str]:
-    yield "assumed: an external base holds nothing at the scenario's paths"
-    yield "assumed: a RUN touches a path only if it names it or a folder above it, or runs there"
+    if any(isinstance(check, _IN_SCOPE) for check in scenario.checks):
+        yield "assumed: an external base holds nothing at the scenario's paths, unless it is a finished image"
+    yield "assumed: a command leaves alone the paths that it does not name, unless it is a script"
     if others := [check.id for check in scenario.checks if check.start_source or not isinstance(check, _IN_SCOPE)]:
         yield f"left to qualify, since they need a running image: {listing(others)}"
 
@@ -108,9 +114,15 @@ def _results(scenario: Scenario, spec: Build, secrets: Secrets) -> Iterator[Resu
         if isinstance(check, UvSyncCheck) and (folder := check.project or check.project_from) not in judged:
             judged.add(folder)
             if not any((project := _project_of(check, subject)).absences(subject)):  # the sync has reported those
-                yield Result(
-                    _free(f"{check.id}.lock", taken), "uv-lock", _lock(project, subject).at_severity(check.severity)
-                )
+                outcome = _lock(lock.judge(project, subject, may_lack=_left_out(check)), subject)
+                yield Result(_free(f"{check.id}.lock", taken), "uv-lock", outcome.at_severity(check.severity))
+    for number, syncs in enumerate(synced.projects(subject), 1):
+        yield Result(_free(f"synced-lock-{number}", taken), "uv-lock", _lock(synced.judge(syncs, subject), subject))
+
+
+def _left_out(check: UvSyncCheck) -> list[str]:
+    """The path sources that it can do without. One member may need none of the others."""
+    return [EVERY] if check.package else [canonicalize_name(name) for name in check.leave_out]
 
 
 def _dockerfile(built: Built, path: Path) -> Outcome:
@@ -119,27 +131,38 @@ def _dockerfile(built: Built, path: Path) -> Outcome:
 
 
 def _judge(check: Check, subject: Subject) -> Outcome | None:
-    path = subject.dockerfile
     match check:
         case FileCheck():
-            return outcome_of(file.findings(check, subject), path, check.path + ("" if check.exists else " is absent"))
+            return _outcome(file.findings(check, subject), subject, check.path + ("" if check.exists else " is absent"))
         case TreeCheck():
-            return outcome_of(tree.findings(check, subject), path, f"{check.path} gets nothing that it should not")
+            return _outcome(tree.findings(check, subject), subject, f"{check.path} gets nothing that it should not")
         case ConfigCheck():
-            return outcome_of(config.findings(check, subject), path, "the final stage sets what is expected")
+            return _outcome(config.findings(check, subject), subject, "the final stage sets what is expected")
         case UvLockCheck():
-            return _lock(lock.ProjectFiles.shipped(subject, check.project), subject)
+            project = lock.ProjectFiles.shipped(subject, check.project)
+            return _lock(lock.judge(project, subject, may_lack=[EVERY] * check.path_sources), subject)
         case UvSyncCheck():
             sync = Sync(check, _project_of(check, subject), subject)
             summary = f"the cache at {sync.cache} is warmed for this sync, and shipped"
-            return outcome_of(sync.findings(), path, summary, {"cache_dir": sync.cache})
+            return _outcome(sync.findings(), subject, summary, {"cache_dir": sync.cache})
     return None
 
 
-def _lock(project: lock.ProjectFiles, subject: Subject) -> Outcome:
-    findings, facts = lock.judge(project, subject)
+def _outcome(findings: Iterable[LineFinding], subject: Subject, if_none: str, facts: Mapping[str, Any] = {}) -> Outcome:
+    """What is up to the base is no warning, and no pass either."""
+    every = list(findings)
+    own = [finding for finding in every if not subject.is_of_the_base(finding)]
+    if own or not every:
+        return outcome_of(own, subject.dockerfile, if_none, facts)
+    left = Problem(summary=shown(f"{every[0].summary}: {every[0].found}"), fix=every[0].fix)
+    return Outcome(Status.SKIPPED, left.summary, not_checked=left)
+
+
+def _lock(judged: tuple[list[LineFinding], dict[str, Any]], subject: Subject) -> Outcome:
+    findings, facts = judged
     sources = listing(f"{number} {kind}" for kind, number in facts.get("sources", {}).items())
-    return outcome_of(findings, subject.dockerfile, f"uv.lock matches pyproject.toml; sources: {sources}", facts)
+    rest = f"; not compared: {listing(facts['not_compared'])}" if "not_compared" in facts else ""
+    return _outcome(findings, subject, f"uv.lock matches pyproject.toml; sources: {sources}{rest}", facts)
 
 
 def _project_of(check: UvSyncCheck, subject: Subject) -> lock.ProjectFiles:

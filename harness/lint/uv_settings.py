@@ -46,6 +46,15 @@ class UvSettings:
         groups = self._table(f"{self.project}/pyproject.toml", "tool", "uv").get("default-groups", ["dev"])
         return frozenset(canonicalize_name(str(name)) for name in groups) if isinstance(groups, list) else _ALL
 
+    @property
+    def name(self) -> str:
+        return canonicalize_name(str(self._table(f"{self.project}/pyproject.toml", "project").get("name", UNKNOWN)))
+
+    @property
+    def may_be_a_workspace(self) -> bool:
+        path = f"{self.project}/pyproject.toml"
+        return self._read(path) is None or "workspace" in self._table(path, "tool", "uv")
+
     def _tables(self) -> Iterator[Mapping[str, object]]:
         if named := self.env.get("UV_CONFIG_FILE"):
             yield self._table(absolute(self.project, named))

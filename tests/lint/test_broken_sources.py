@@ -190,15 +190,15 @@ def test_config_fails_on_what_the_dockerfile_sets_and_warns_of_what_its_base_may
     [
         (pattern(f"""{SHIP}\nRUN sed -i 's/"plain"/"plain>=2"/' {PROJECT}/pyproject.toml"""), "fresh"),
         (pattern(f"{SHIP}\nRUN tidy --in={PROJECT}"), EVERY),
-        (pattern(f"{SHIP}\nWORKDIR {PROJECT}\nRUN tidy"), EVERY),
+        (pattern(f"{SHIP}\nWORKDIR {PROJECT}\nRUN /srv/tidy.sh"), EVERY),
         (pattern(f"{SHIP}\nRUN python3 -c \"import os; os.remove('{PROJECT}/uv.lock')\""), "lock tree fresh sync"),
         (pattern(f'{SHIP}\nRUN if [ -n "$CI" ]; then rm {PROJECT}/uv.lock; fi'), "lock tree fresh sync"),
         (pattern(f"{SHIP}\nRUN test -e /x && rm {PROJECT}/uv.lock; true"), "lock tree fresh sync"),
         (pattern(f"{SHIP}\nRUN find {CACHE} -name '*.so' -print0 | xargs -0 rm"), "sync"),
         (pattern(f"{SHIP}\nRUN rm -rf {CACHE}/archive-v0"), "sync"),
         (pattern(warm=f"RUN {WARM} --extra $(cat /etc/accelerator)"), "sync"),
-        (pattern(warm=f"RUN --mount=type=cache,target=/c {CUDA} --cache-dir /c && rsync -a /c/ {CACHE}"), "fresh sync"),
-        pytest.param(pattern(f"{SHIP}\nWORKDIR {PROJECT}\n" + "RUN tidy\n" * 600), EVERY, id="600 commands"),
+        (pattern(warm=f"RUN --mount=type=cache,target=/c {CUDA} --cache-dir /c && rsync -a /c/ {CACHE}"), "sync"),
+        pytest.param(pattern(f"{SHIP}\nWORKDIR {PROJECT}\n" + "RUN /srv/tidy.sh\n" * 600), EVERY, id="600 commands"),
         (pattern(warm=f"RUN with-index 'uv lock && {CUDA}'"), "fresh sync"),
     ],
 )

@@ -5,13 +5,14 @@ import re
 from collections import ChainMap
 from collections.abc import Iterator, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from harness.lint.accounts import ROOT, as_number
 from harness.lint.context import BuildContext
 from harness.lint.dockerfile.copying import Copy, Origin
 from harness.lint.dockerfile.running import Run
 from harness.lint.dockerfile.syntax import Dockerfile, Instruction, Malformed
-from harness.lint.files import Doubt, Files, Node, absolute, anything, ensured
+from harness.lint.files import Doubt, Files, Node, absolute, and_above, anything, ensured
 from harness.lint.finding import MOST_SHOWN, LineFinding
 from harness.lint.stage import Stage
 from harness.model.errors import InputError, did_you_mean
@@ -31,6 +32,11 @@ class Built:
     used: Sequence[Stage]  # the final stage and all that it draws on
     stages: Sequence[Stage]
     findings: Sequence[LineFinding]  # what would stop the build
+
+    @cached_property
+    def is_finished(self) -> bool:
+        """Whether it only adds to an image that is taken to hold the project already."""
+        return self.final.is_finished and not any(stage.has_own_project for stage in self.used)
 
 
 @dataclass
@@ -54,7 +60,7 @@ def follow(dockerfile: Dockerfile, spec: Build, context: BuildContext, watched: 
 class _Builder:
     def __init__(self, dockerfile: Dockerfile, spec: Build, context: BuildContext, watched: Sequence[str]) -> None:
         self._dockerfile, self._spec, self._context = dockerfile, spec, context
-        self._watched = {path.rstrip("/") for path in watched}
+        self._watched = set(watched)
         self._globals: dict[str, str | None] = {name: spec.args.get(name, UNKNOWN) for name in _PLATFORM_ARGS}
         self._plans: list[_Plan] = []
         self._named: dict[str, int] = {}  # the last stage of each name
@@ -96,8 +102,9 @@ class _Builder:
                     base, *rest = step.text.split()
                     if rest and (len(rest) != 2 or rest[0].upper() != "AS"):
                         raise Malformed(step.line, "FROM takes an image, and then perhaps AS and a name")
-                    if not (base := words.text(base)):
-                        raise Malformed(step.line, "FROM names no image: give its ARG a default, or `build.args`")
+                    if not words.text(base) and self._globals.keys().isdisjoint(re.findall(r"\w+", base)):
+                        raise Malformed(step.line, "FROM names no image: declare its ARG before the first FROM")
+                    base = words.text(base) or base  # which the build is then given
                     self._plans.append(_Plan(step.line, rest[1].lower() if rest else "", base, self._index(base)))
                     self._named[self._plans[-1].name] = len(self._plans) - 1
                     self._bases.add(base)
@@ -224,9 +231,9 @@ class _Builder:
         def is_whole(path: str) -> bool:
             folder = source.files.get(posixpath.dirname(path))
             is_ours = bool(folder and folder.line and not folder.maybe)
-            return source.base == "scratch" or is_ours or not self._watched.isdisjoint(_and_above(path))
+            return source.base == "scratch" or is_ours or not self._watched.isdisjoint(and_above(path))
 
-        return Origin(source.files, f"the stage {name}", is_whole=is_whole)
+        return Origin(source.files, f"the stage {name}", is_whole=is_whole, stage=source)
 
     def _unknown_users(self, index: int, made: Mapping[str, int]) -> Iterator[LineFinding]:
         for user, line in self._plans[index].chowns.items():
@@ -247,11 +254,6 @@ class _Builder:
 def _set_anew(text: str) -> set[str]:
     """The variables that an ARG or ENV sets, without those that it extends."""
     return {word.partition("=")[0] for word in text.split()} - set(re.findall(r"\$\{?(\w+)", text))
-
-
-def _and_above(path: str) -> list[str]:
-    names = path.rstrip("/").split("/")
-    return ["/".join(names[:depth]) for depth in range(1, len(names) + 1)]
 
 
 def _enter(stage: Stage, path: str, line: int) -> None:

@@ -34,6 +34,9 @@ from harness.shell.lexer import split
 _REMOTE = re.compile(r"https?://|git[@:]|ssh://")
 _GIT = re.compile(r"^(git[@:]|ssh://)|\.git(#|$)")
 _ARCHIVE = re.compile(r"\.(tar(\.\w+)?|tgz|tbz2?|txz)$")
+_GIVE_IT = "declare it with ARG in this stage, and give lint its value with --build-arg"
+# The ways to make one name optional: extra[s], a.tx?, a.zip*
+_OPTIONAL = re.compile(r".*\[[^]]\].*|[^*]*[^*/](\?|\*)/?")
 _SURELY_A_FILE = re.compile(r"(\.(toml|lock|txt|json|ya?ml|cfg|py|sh|whl|so|crt|pem)|/uvx?)$")
 
 
@@ -45,6 +48,13 @@ class Origin:
     name: str
     context: BuildContext | None = None
     is_whole: Callable[[str], bool] = lambda _: True  # whether a path that is not listed is surely not there
+    stage: Stage | None = None
+
+    def maker_of(self, path: str, line: int) -> Doubt | None:
+        """What may have put a path in the stage unseen."""
+        if self.stage and self.stage.is_finished and not self.stage.has_removed(path):
+            return Doubt(line, f"it would come from the base image, {self.stage.base}", "base")
+        return self.stage.maker_of(path) if self.stage else None
 
     def find(self, source: str, line: int, stage: Stage) -> list[tuple[str, Node]]:
         """The matches of one source. What is wrong with it goes to the stage's findings."""
@@ -52,7 +62,7 @@ class Origin:
         if UNKNOWN in source:
             doubt = Doubt(line, "its source uses a variable that the Dockerfile does not set")
             if self.context:
-                stage.findings.append(needs_build(f"whether the source {source} exists", doubt, line))
+                stage.findings.append(needs_build(f"whether the source {source} exists", doubt, line, _GIVE_IT))
             return [(path, anything(doubt))]
         if self.context and posixpath.normpath(source).split("/")[0] == "..":
             fix = "move it into the context, or make the context a folder above it"
@@ -61,11 +71,15 @@ class Origin:
         if has_glob(path) and not ((literal := self.files.get(path)) and not literal.maybe):
             paths, unsure = self.files.glob(path)
             found = [(match, node) for match in paths if (node := self.files.get(match))]
-            if unsure or not (found or self.is_whole(path)):
+            if unsure or not (found or (self.is_whole(path) and not self.maker_of(path, line))):
                 found.insert(0, (path, anything(Doubt(line, f"{source} may match what {self.name} makes"))))
             return found
         if node := self.files.get(path):
             return [(path, replace(node, maybe=False))]  # or else the build stops here
+        if maker := self.maker_of(path, line):
+            if maker.source != "base":
+                stage.borrowed[path] = line
+            return [(path, replace(anything(replace(maker, line=line)), maybe=False))]
         if self.is_whole(path):
             stage.findings.append(self.missing(source, line, stage))
             return []
@@ -119,7 +133,8 @@ class Copy:
         sources = list(self._sources(raw[:-1]))
         if UNKNOWN in target:
             doubt = Doubt(step.line, f"the destination {written} uses a variable that the Dockerfile does not set")
-            stage.files = stage.files.doubt(known_part(target), doubt, may_vanish=False)
+            stage.files = stage.files.doubt(target, doubt, may_vanish=False)
+            stage.note_unlisted(known_part(target), doubt)
             return
         if len(raw) > 2 and len(sources) > 1 and not is_folder and self.classic:
             raise Malformed(step.line, "with several sources, the destination must end with /")
@@ -177,8 +192,9 @@ class Copy:
                     node = _folder_of(Doubt(line, f"ADD unpacks {source} there"))
                 pivot = absolute("/", source.partition("/./")[0]) if "/./" in source else ""
                 yield (f"{pivot}/.{path.removeprefix(pivot)}" if pivot else path), node
-        if len(unmatched) == len(raw) and len(self.stage.findings) == reported:
-            # BuildKit lets a pattern match nothing, and people use that for optional files.
+        # BuildKit lets a pattern match nothing, and people use that for optional files.
+        is_meant = not self.classic and all(_OPTIONAL.fullmatch(source[:4096]) for source in unmatched)
+        if len(unmatched) == len(raw) and len(self.stage.findings) == reported and not is_meant:
             self.stage.findings.append(
                 replace(self.origin.missing(unmatched[0], line, self.stage), is_certain=self.classic)
             )
@@ -231,6 +247,8 @@ class Copy:
         elif old and old.kind != "file" and old.maybe and not _SURELY_A_FILE.search(target):
             node = replace(anything(old.doubt or differs), maybe=False)  # the target may be a folder already
         stage.files = stage.files.put(target, merged(old, node), made)
+        if node.kind == "directory" and (maker := self.origin.maker_of(f"{path}/*", line)):
+            stage.note_unlisted(target, maker)
         if self._switch("link"):
             self._cover_parents(target, made)
 

@@ -1,6 +1,7 @@
 """`config`, from the source. What the final stage does not set, its base may."""
 
 from collections.abc import Iterator
+from typing import Literal
 
 from harness.checks.workload.config import ConfigCheck, is_negative
 from harness.lint.files import Doubt
@@ -23,6 +24,9 @@ def findings(check: ConfigCheck, subject: Subject) -> Iterator[LineFinding]:
             settings.append((f"{word} {name}", {key: {name: value}}, getattr(config, key).get(name, "")))
             negative |= {f"{word} {name}"} if is_negative(value) else set()
 
+    source: Literal["base"] | None = "base" if subject.built.is_finished else None
+    adds = Doubt(0, "the base adds its own", source)
+
     def number_of(table: str, name: str) -> int | None:
         found = final.accounts.id("user" if table == "user" else "group", name)
         return found.number if found else None
@@ -33,18 +37,18 @@ def findings(check: ConfigCheck, subject: Subject) -> Iterator[LineFinding]:
         is_negative_check = setting in negative or "not_user" in wanted
         if UNKNOWN in actual:
             if problems or is_negative_check:
-                doubt = Doubt(0, "it uses a variable that the Dockerfile does not set")
+                doubt = Doubt(0, "it uses a variable that the Dockerfile does not set", source)
                 yield needs_build(f"the value of {setting}", doubt, line or final.line)
             continue
         if not problems and is_negative_check and final.base != "scratch" and (not line or is_glob(setting)):
-            yield needs_build(f"whether {final.base} sets {setting}", Doubt(0, "the base adds its own"), final.line)
+            yield needs_build(f"whether {final.base} sets {setting}", adds, final.line)
         for problem in problems:
             if line or final.base == "scratch":
                 yield LineFinding.of(line or final.line, problem)
             else:
-                doubt = Doubt(0, f"the final stage has no {setting}")
+                doubt = Doubt(0, f"the final stage has no {setting}", source)
                 yield needs_build(f"whether {final.base} sets {setting}", doubt, final.line, problem.fix)
     if check.ports or check.not_ports or check.volumes or check.not_volumes:
-        yield needs_build("the ports and volumes", Doubt(0, "the base adds its own"), final.line)
+        yield needs_build("the ports and volumes", adds, final.line)
     if check.platform:
         yield needs_build("the platform", Doubt(0, "it is the builder's choice"), final.line)

@@ -34,6 +34,8 @@ def findings(check: FileCheck, subject: Subject) -> Iterator[LineFinding]:
             yield subject.needs_build(f"all that matches {check.path}", node.rest)
     if len(paths) > _MOST_MATCHES:
         yield needs_build(f"all that matches {check.path}", Doubt(0, "there are too many"), subject.built.final.line)
+    if not check.exists and subject.built.is_finished and not subject.built.final.has_removed(check.path):
+        yield subject.left_to_the_base(f"whether {check.path} exists")
     if check.exists and not matches and not unsure:
         yield subject.missing(check.path)
     for path, node in matches:

@@ -19,6 +19,7 @@ from harness.model.container import Container
 from harness.model.report import Finding
 
 MOST_SEARCHED = 20_000
+_OF_ATTRIBUTES = ("file.owner", "file.permissions")
 # Wheels, as uv writes them, are nine tenths of a lock and of the time to parse it, and lint reads none of them.
 _WHEEL = re.compile(
     rb'(?<=\n)    \{ url = "[ !#-\[\]-~]*"(?:, hash = "[\w:]*")?(?:, size = [1-9]\d{0,15})?'
@@ -32,6 +33,7 @@ class Subject:
     dockerfile: Path
     context: BuildContext
     container: Container
+    compared: set[tuple[Content, Content]] = field(default_factory=set)  # each pyproject.toml with its lock
     _locks: dict[Content, Lock | None] = field(default_factory=dict)
 
     @cached_property
@@ -66,7 +68,18 @@ class Subject:
         return (node and node.line) or self.built.final.line
 
     def at(self, node: Node | None, finding: Finding) -> LineFinding:
+        if self.built.is_finished and node and node.kind == "directory" and finding.code in _OF_ATTRIBUTES:
+            return self.left_to_the_base(f"the owner and mode of {finding.subject}")
         return LineFinding.of(self.line_of(node), finding)
+
+    def left_to_the_base(self, question: str) -> LineFinding:
+        final = self.built.final
+        return needs_build(question, Doubt(0, f"it would come from the base image, {final.base}", "base"), final.line)
+
+    def is_of_the_base(self, finding: LineFinding) -> bool:
+        """Whether it only asks what the base holds, which nothing in the Dockerfile could settle."""
+        sources = ("base", "installer") if self.built.is_finished else ("base",)
+        return bool(finding.doubt and finding.doubt.source in sources)
 
     def lock(self, content: Content) -> Lock | None:
         """Parsed once, however many checks look at it. Raises Unreadable."""
@@ -81,6 +94,10 @@ class Subject:
     def missing(self, path: str) -> LineFinding:
         """With the likeliest cause: a wrong destination, a builder stage, .dockerignore, or no COPY at all."""
         final, name = self.built.final, posixpath.basename(path)
+        if self.built.is_finished and not final.has_removed(path):
+            return self.left_to_the_base(f"whether {path} exists")
+        if maker := final.maker_of(path):
+            return needs_build(f"whether {path} exists", maker, final.line)
         if other := self._shipped.get(name):
             return self.at(other[1], rules.missing(path, [other[0]]))
         folder = self.files.get(posixpath.dirname(path))

@@ -13,14 +13,13 @@ from harness.checks.uv.sync.check import UvSyncCheck
 from harness.lint.files import Content, Doubt, Files, Node, Warming, absolute, is_within
 from harness.lint.finding import LineFinding, needs_build
 from harness.lint.judge.file import permits
-from harness.lint.judge.lock import ProjectFiles
+from harness.lint.judge.lock import ProjectFiles, undefined
 from harness.lint.judge.subject import MOST_SEARCHED, Subject
-from harness.lint.selection import EVERY, Selection
+from harness.lint.selection import EVERY, Pin, Selection
 from harness.lint.stage import CACHE_TAG
 from harness.lint.uv_settings import UvSettings
 from harness.lock.errors import Unreadable
 from harness.lock.lockfile import Lock
-from harness.model.errors import did_you_mean
 from harness.model.units import listing
 from harness.shell.expansion import UNKNOWN
 
@@ -53,17 +52,70 @@ class Sync:
             )
         folder = subject.files.get(self.cache)
         tag = folder and folder.children.get(CACHE_TAG)
-        if UNKNOWN in self.cache:
+        warmed = [warming for warming in tag.warmed if self._counts(warming)] if tag else []
+        if subject.built.is_finished:
+            yield self._of_the_base()
+        elif UNKNOWN in self.cache:
             doubt = Doubt(0, "its path depends on a variable or a home that the Dockerfile does not set")
             yield needs_build("where the cache is", doubt, subject.built.final.line, "set ENV UV_CACHE_DIR")
-        elif not folder or not tag or not tag.warmed:
+        elif not folder or not tag or not warmed:
             yield self._cold(folder)
         elif tag.maybe:
             yield subject.needs_build(f"what the cache at {self.cache} holds", tag)
+            if tag.doubt and tag.doubt.source in ("removal", "filling"):  # it can hold no more than they gave it
+                yield from (finding for finding in self._contents(warmed) if finding.is_certain)
         else:
             yield from self._writable(folder, tag)
-            yield from self._coverage(tag.warmed)
-            yield from self._python([warming for warming in tag.warmed if warming.selection])
+            yield from self._contents(warmed)
+
+    def _contents(self, warmed: Sequence[Warming]) -> Iterator[LineFinding]:
+        yield from self._coverage(warmed)
+        yield from self._python([warming for warming in warmed if warming.is_a_sync])
+        yield from self._of_another_python(warmed)
+
+    def _of_the_base(self) -> LineFinding:
+        final = self.subject.built.final
+        if self.subject.files.get(self.cache) is None and final.has_removed(self.cache):
+            summary, fix = f"the cache at {self.cache} is removed", "leave the base's cache in place"
+            return self._finding("lint.cache-not-shipped", final.line, summary, "a warm cache", "an empty cache", fix)
+        return self.subject.left_to_the_base("what the cache holds")
+
+    def _counts(self, warming: Warming) -> bool:
+        """Beside a sync, a command that asks for none of the project's packages is taken to bring none."""
+        if warming.is_a_sync or not self._has_a_sync:
+            return True
+        return self._may_supply(warming, self._needed)
+
+    @cached_property
+    def _has_a_sync(self) -> bool:
+        return any(warming.is_a_sync for stage in self.subject.built.stages for warming in stage.warmings)
+
+    def _may_supply(self, warming: Warming, absent: set[Pin] | None) -> bool:
+        """Of one that has no selection. `absent` is None where a lock is not known."""
+        if warming.possible:
+            lock = self._lock(warming.lock)
+            return absent is None or not lock or bool(absent & warming.possible.packages(lock, self._markers_python))
+        if warming.requested is None or absent is None:
+            return warming.requested is None or bool(warming.requested)
+        return any(name in warming.requested for name, _, _ in absent)
+
+    @cached_property
+    def _markers_python(self) -> str:
+        return (_minor(self._settings.python, self.subject.built.final.base) or _USUAL_PYTHON).rstrip("t")
+
+    @cached_property
+    def _needed(self) -> set[Pin] | None:
+        lock = self._lock(self.project.lock.content) if self.project.lock else None
+        return self._wanted.packages(lock, self._markers_python) if lock else None
+
+    def _absent(self, known: Sequence[Warming]) -> set[Pin] | None:
+        """What the sync needs and these do not bring. None where a lock is not known."""
+        absent = self._needed
+        for content, selection in dict.fromkeys((warming.lock, warming.selection) for warming in known):
+            if absent is None or not selection or not (lock := self._lock(content)):
+                return None
+            absent = absent - selection.packages(lock, self._markers_python)
+        return absent
 
     @cached_property
     def cache(self) -> str:
@@ -83,14 +135,20 @@ class Sync:
     @cached_property
     def _wanted(self) -> Selection:
         check = self.check
-        groups = {*map(canonicalize_name, check.groups), *self._settings.default_groups, *(["dev"] * check.dev)}
+        defaults = self._settings.default_groups if check.default_groups else ()
+        groups = {*map(canonicalize_name, check.groups), *defaults, *(["dev"] * check.dev)}
         no_groups = frozenset(() if check.dev or "dev" in check.groups else ["dev"])
-        return Selection(True, frozenset(map(canonicalize_name, check.extras)), frozenset(groups), no_groups=no_groups)
+        extras, left_out, members = (
+            frozenset(map(canonicalize_name, names))
+            for names in (check.extras, check.leave_out, [check.package] if check.package else [])
+        )
+        return Selection(True, extras, frozenset(groups), frozenset(), no_groups, left_out, members)
 
     @property
     def _command(self) -> str:
         check = self.check
         options = [f"--extra={name}" for name in check.extras] + [f"--group={name}" for name in check.groups]
+        options += [f"--package={check.package}"] * bool(check.package)
         options += ["--no-dev"] * bool(self._wanted.no_groups) + [f"--python={check.python}"] * bool(check.python)
         return shlex.join(["uv", "sync", "--frozen", "--no-install-project", *options]).replace("=", " ")
 
@@ -100,7 +158,7 @@ class Sync:
     def _cold(self, folder: Node | None) -> LineFinding:
         built, expected = self.subject.built, f"a warm cache at {self.cache}"
         final = built.final
-        if folder and folder.rest and folder.rest.line:
+        if folder and folder.rest and folder.rest.line and getattr(folder.rest.doubt, "source", "") != "installer":
             is_uv = folder.rest.doubt and folder.rest.doubt.cause.startswith("uv fills")
             is_from_a_base = folder.rest.line in final.borrowed.values()
             if not is_uv and not is_from_a_base:
@@ -118,11 +176,13 @@ class Sync:
         stages = [*built.used, *built.stages]
         for stage in stages:
             for warming, (line, how) in stage.lost.items():
-                if warming.selection:
+                if warming.is_a_sync:
                     fix = f"warm {self.cache} itself, outside any mount, and leave it in place"
                     summary = f"the cache warmed at line {warming.line} is not kept: {how}"
                     return self._finding("lint.cache-not-shipped", line, summary, expected, "an empty cache", fix)
-        warmings = sorted((w for stage in stages for w in stage.warmings), key=lambda w: w.selection is None)
+        warmings = sorted((w for stage in stages for w in stage.warmings), key=lambda w: not w.is_a_sync)
+        if warmings and not warmings[0].is_a_sync and (maker := final.maker_of(f"{self.cache}/{CACHE_TAG}")):
+            return needs_build(f"what the cache at {self.cache} holds", maker, final.line)
         if not warmings:
             fix = f"in a builder stage, RUN {self._command}, and COPY its cache to the final stage"
             return self._finding(
@@ -158,24 +218,7 @@ class Sync:
                 return
 
     def _undefined(self, selection: Selection, content: Content | None, line: int) -> Iterator[LineFinding]:
-        """uv refuses an extra or a group that the project does not have."""
-        lock = self._lock(content) if content and not content.relocked_at else None
-        if lock and lock.root and lock.revision:  # earlier locks leave out the empty ones
-            for word, asked, known in (
-                ("extra", selection.extras, lock.extras),
-                ("group", selection.groups, lock.groups),
-            ):
-                for name in sorted(asked - {*known, EVERY, "dev"} - selection.no_groups):
-                    fix = "fix the name, or add it to pyproject.toml and run uv lock"
-                    yield LineFinding(
-                        line,
-                        f"the lock has no {word} {name}",
-                        f"{word} {name}",
-                        did_you_mean(name, known),
-                        fix,
-                        code="lint.unknown-extra",
-                        subject=name,
-                    )
+        return undefined(selection, self._lock(content) if content and not content.relocked_at else None, line)
 
     def _coverage(self, warmed: Sequence[Warming]) -> Iterator[LineFinding]:
         if self.project.lock is None:
@@ -183,29 +226,28 @@ class Sync:
         known = [(warming, warming.selection) for warming in warmed if warming.selection]
         for warming, selection in known:
             yield from self._undefined(selection, warming.lock, warming.line)
-        content, line = self.project.lock.content, warmed[-1].line
+        content = self.project.lock.content
+        line = max((warming.line for warming in warmed if warming.is_a_sync), default=warmed[-1].line)
         lacking = self._lacking_flags([selection for warming, selection in known if warming.lock == content])
-        if not lacking:
+        if not lacking or (absent := self._absent([warming for warming, _ in known])) == set():
             return
         fix = f"warm the cache from the same files with the same flags: {self._command}"
-        lock, locks = self._lock(content), [self._lock(warming.lock) for warming, _ in known]
-        found = f"no {listing(lacking)}"
-        if lock and all(locks):
-            python = _minor(self._settings.python, self.subject.built.final.base) or _USUAL_PYTHON
-            pairs = zip(known, locks, strict=True)
-            held = [pin for (_, chosen), its in pairs if its for pin in chosen.packages(its, python.rstrip("t"))]
-            if not (absent := self._wanted.packages(lock, python.rstrip("t")) - set(held)):
-                return
-            found = "no " + listing(sorted(f"{name} {version or ''}".strip() for name, version, _ in absent), 20)
+        vague = [warming for warming in warmed if not warming.selection and self._may_supply(warming, absent)]
+        if absent and all(warming.possible for warming in vague):  # what not even they would bring is surely absent
+            possible = [replace(warming, selection=warming.possible) for warming in vague]
+            if surely := self._absent([*(warming for warming, _ in known), *possible]):
+                known += [(warming, warming.selection) for warming in possible if warming.selection]
+                absent, vague = surely, []
+        found = f"no {_named(absent) if absent else listing(lacking)}"
         by_name = self._lacking_flags([selection for _, selection in known])
-        if vague := [warming for warming in warmed if not warming.selection]:
+        if vague:
             doubt = Doubt(vague[0].line, "what this RUN adds to the cache is known only when it runs")
             yield needs_build(f"whether the cache holds {listing(by_name or lacking)}", doubt, line)
         elif by_name:
             yield self._finding(
                 "lint.cache-differs", line, f"the cache is warmed without {listing(by_name)}", self._command, found, fix
             )
-        elif lock and all(locks):
+        elif absent:
             summary = f"the cache is warmed from another lock than the one in {self.project.folder}"
             yield self._finding("lint.cache-differs", line, summary, "every package of that lock", found, fix)
         else:
@@ -214,7 +256,8 @@ class Sync:
 
     def _lacking_flags(self, selections: Sequence[Selection]) -> list[str]:
         wanted = self._wanted
-        whole = [selection for selection in selections if not selection.no_packages]
+        selections = [each for each in selections if each.members in (wanted.members, {EVERY})]
+        whole = [selection for selection in selections if selection.no_packages <= wanted.no_packages]
         lacking = [] if any(each.base for each in selections) else ["the project's dependencies"]
         lacking += [] if whole else sorted({name for each in selections for name in each.no_packages})
         lacking += [f"extra {name}" for name in sorted(wanted.extras) if not any(s.has_extra(name) for s in selections)]
@@ -226,6 +269,27 @@ class Sync:
             return self.subject.lock(content) if content else None
         except Unreadable:  # the lock's own check reports it
             return None
+
+    def _of_another_python(self, warmed: Sequence[Warming]) -> Iterator[LineFinding]:
+        """Beside a sync for the right Python, one for another brings only the wheels that serve any."""
+        wanted = _minor(self._settings.python, self.subject.built.final.base)
+        others = [w for w in warmed if wanted and w.selection and _minor(w.python, w.base) not in (wanted, None)]
+        numbers = set(map(id, others))
+        rest = [warming for warming in warmed if id(warming) not in numbers]
+        if not others or not self.project.lock or not any(warming.selection for warming in rest):
+            return
+        data = self.project.lock.content.read() or b""
+        absent = {pin for pin in self._absent([w for w in rest if w.selection]) or () if not _is_portable(pin, data)}
+        if any(self._may_supply(warming, absent) for warming in rest if not warming.selection):
+            return
+        for warming in others:
+            if own := absent - (self._absent([warming]) or set()):
+                absent, used = absent - own, _minor(warming.python, warming.base)
+                summary = f"the cache holds {_named(own, 4)} only for Python {used}, but the sync uses {wanted}"
+                fix = f"warm the cache with the same Python: {self._command}"
+                yield self._finding(
+                    "lint.cache-differs", warming.line, summary, f"Python {wanted}", f"Python {used}", fix
+                )
 
     def _python(self, warmed: Sequence[Warming]) -> Iterator[LineFinding]:
         request, base = self._settings.python, self.subject.built.final.base
@@ -244,6 +308,17 @@ class Sync:
         elif request or any(warming.python for warming in warmed):
             doubt = Doubt(warmed[-1].line, "only one of the two names its Python's version")
             yield replace(needs_build("whether the cache is warmed for the sync's Python", doubt, 0), fix=fix)
+
+
+def _named(pins: set[Pin], most: int = 20) -> str:
+    return listing(sorted(f"{name} {version or ''}".strip() for name, version, _ in pins), most)
+
+
+def _is_portable(pin: Pin, lock: bytes) -> bool:
+    """Whether its wheel may serve several Pythons. One with no wheel is built, perhaps into such a one."""
+    name = "[-_.]".join(map(re.escape, pin[0].split("-")))
+    wheels = re.findall(rf'[/"]{name}-{re.escape((pin[1] or "").partition("+")[0])}[^"/]*\.whl"'.encode(), lock, re.I)
+    return not wheels or any(re.search(rb"-(none|abi3)-", wheel) for wheel in wheels)
 
 
 def _minor(request: str | None, base: str) -> str | None:

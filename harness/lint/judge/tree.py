@@ -33,6 +33,8 @@ def findings(check: TreeCheck, subject: Subject) -> Iterator[LineFinding]:
     yield from _forbidden(check, subject, entries)
     yield from _owners(check, subject, [("", top), *entries])
     yield from _size(check, subject, top, entries)
+    if subject.built.is_finished and not subject.built.final.has_removed(check.path):
+        yield subject.left_to_the_base(f"all that {check.path} holds")
     if len(entries) == MOST_SEARCHED:
         doubt = Doubt(0, f"lint looks at its first {MOST_SEARCHED} entries")
         yield needs_build(f"all that {check.path} holds", doubt, subject.line_of(top))

@@ -24,12 +24,17 @@ def rm(process: Process, words: Sequence[str]) -> None:
         folder, name = posixpath.split(process.path(word))
         node = process.get(word, follow=False)
         if name.startswith(_CACHE_BUCKETS) and (cache := process.get(folder)) and CACHE_TAG in cache.children:
-            process.doubt(f"{folder}/{CACHE_TAG}", "this RUN removes a part of the cache")
-        if UNKNOWN in word or (node and (node.kind != "directory" or arguments.has(*_RECURSIVE))):
+            damage_cache(process, folder)
+        if UNKNOWN in word or not node or node.kind != "directory" or arguments.has(*_RECURSIVE):
             process.put(word, None)
             tag = node and node.children.get(CACHE_TAG, node)
             for warming in tag.warmed if tag and process.is_sure else ():
                 process.stage.lost.setdefault(warming, (process.line, "this RUN removes it"))
+
+
+def damage_cache(process: Process, cache: str) -> None:
+    doubt = Doubt(process.line, "this RUN removes a part of the cache", "removal")
+    process.stage.files = process.stage.files.doubt(process.path(f"{cache}/{CACHE_TAG}"), doubt)
 
 
 def rmdir(process: Process, words: Sequence[str]) -> None:
@@ -102,13 +107,15 @@ def chmod(process: Process, words: Sequence[str]) -> None:
 
 
 def ln(process: Process, words: Sequence[str]) -> None:
-    arguments = _plain(words, *_QUIET, *_NO_TARGET, "-s", "--symbolic", "-n")
-    if not arguments.has("-s", "--symbolic") or any(UNKNOWN in word for word in words):
-        raise NotUnderstood
+    arguments = _plain(words, *_QUIET, *_TARGET, *_NO_TARGET, "-s", "--symbolic", "-n", "-r", "--relative")
     for source, target in _pairs(process, arguments, follow=not arguments.has("-n")):
+        if not arguments.has("-s", "--symbolic") or UNKNOWN in source + target:
+            process.doubt(target, "this RUN makes a link there")
+            continue
+        source = process.path(source) if arguments.has("-r", "--relative") else source
         process.put(target, replace(process.new(False), kind="symlink", link=source, mode=0o777))
-        if not process.is_sure:
-            end = posixpath.join(posixpath.dirname(target), source)
+        end = posixpath.join(posixpath.dirname(target), source)
+        if not process.is_sure and (node := process.get(end)) and node.kind == "directory":
             process.doubt(end, "this RUN may make a link through which it is changed", may_vanish=False)
 
 
@@ -159,6 +166,22 @@ def install(process: Process, words: Sequence[str]) -> None:
             process.put(target, installed(replace(process.new(False), content=_source(process, source).content)))
 
 
+def copy_somehow(process: Process, words: Sequence[str]) -> None:
+    """rsync, and any form of cp, install or ln that is not followed: only the destination changes."""
+    arguments = Arguments.of(words, (*_TARGET, "--exclude", "--include", "-e"))
+    if not arguments.operands or arguments.has("--remove-source-files"):
+        raise NotUnderstood
+    folder, sources = arguments.value(*_TARGET), list(arguments.operands)
+    target, cause = folder or (sources.pop() if sources[1:] else "."), "this RUN copies something there"
+    node = process.get(target)
+    is_exact = not arguments.has("--parents", "-R", "--relative", "--delete", *_NO_TARGET)
+    if node and node.kind == "directory" and not node.maybe and is_exact:
+        for source in sources:
+            process.doubt(posixpath.join(target, posixpath.basename(source)), cause, may_vanish=False)
+    else:
+        process.doubt(target, cause, may_vanish=arguments.has("--delete"))
+
+
 def _plain(words: Sequence[str], *known: str, valued: Sequence[str] = _TARGET) -> Arguments:
     arguments = Arguments.of(words, valued)
     if not arguments.only(*known) or not arguments.operands:
@@ -181,8 +204,7 @@ def _change(
         return replace(change(node), line=process.line)
 
     if UNKNOWN in word or not process.is_sure:
-        cause = "this RUN may change its owner or mode"
-        process.doubt(word, cause, may_vanish=False)
+        process.blur(word, deep, change)
     elif node := process.get(word, follow):
         process.put(word, node.throughout(stamped, kind) if deep else stamped(node), follow)
 

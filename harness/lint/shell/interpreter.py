@@ -4,14 +4,16 @@ import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 from harness.lint.files import Content
-from harness.lint.shell import commands
+from harness.lint.shell import commands, download_commands, file_commands
+from harness.lint.shell.find_command import find
 from harness.lint.shell.process import Arguments, Process
 from harness.lint.shell.syntax import Chain, Command, Pipeline, Script, parse
 from harness.lint.stage import CACHE_TAG
 from harness.lint.uv_settings import UvSettings
-from harness.shell.expansion import UNKNOWN, Expander, Field
+from harness.shell.expansion import UNKNOWN, Expander, Field, has_glob
 from harness.shell.lexer import ASSIGNMENT, Unbalanced
 
 _SHELLS = ("sh", "bash", "dash", "ash", "zsh")
@@ -123,7 +125,22 @@ class _Shell:
             return process.path(UvSettings(process.stage.files, process.cwd, process.env).cache)
         if not text.startswith("("):  # arithmetic
             self._subshell().run_text(text)
-        return process.cwd if text.strip() == "pwd" else UNKNOWN
+        match text.split():
+            case ["pwd"]:
+                return process.cwd
+            case ["mktemp", *_]:
+                return f"/tmp/tmp.{UNKNOWN}"
+            case ["find" | "ls", *rest] if "|" not in text and not set(text) & set("$`"):
+                return self._found(text.split()[0], rest)
+        return UNKNOWN
+
+    def _found(self, program: str, words: Sequence[str]) -> str:
+        """A path that stands for all that `find` or `ls` may print."""
+        words = [word.strip("'\"") for word in words]
+        top = next((word for word in words[: 1 if program == "find" else None] if not word.startswith("-")), ".")
+        if program == "ls" and has_glob(top):
+            return re.sub(r"[*?]", UNKNOWN, top)
+        return f"{top}/{UNKNOWN}" if program == "find" or top == "." else UNKNOWN
 
     @contextmanager
     def _only_if(self, is_sure: bool) -> Iterator[None]:
@@ -155,11 +172,25 @@ class _Shell:
         if len(pipeline) == 1:
             self._command(pipeline[0])
             return
+        first, second = (self._plain_words(command) for command in pipeline[:2])
+        if download_commands.ran_known_installer(self._process, first, second):
+            return
         for command in pipeline:
             self._subshell()._command(command)
-        if any(command.words[:1] == ("xargs",) or command.kind != "simple" for command in pipeline[1:]):
-            named = [self._words.text(word) for word in pipeline[0].words[1:]]
-            self._process.doubt_named(named, "this RUN passes it on through a pipe")
+        if first[:1] == ["find"] and second[:1] == ["xargs"]:
+            run = Arguments.of(second[1:], ("-I", "-n", "-P", "-L", "-d"), first_only=True).operands
+            find(self._process, [*first[1:], "-exec", *(run or ["echo"])])
+        elif any(command.words[:1] == ("xargs",) or command.kind != "simple" for command in pipeline[1:]):
+            if first[:1] == ["find"]:
+                find(self._process, [*first[1:], "-exec", UNKNOWN])
+            elif first[:1] != ["cat"]:
+                named = first[1:] or ["."] * (first == ["ls"])
+                self._process.doubt_named(named, "this RUN passes it on through a pipe")
+
+    def _plain_words(self, command: Command) -> list[str]:
+        """Without running the commands within them."""
+        words = replace(self._words, output=lambda _: UNKNOWN)
+        return [words.text(word) for word in command.words if command.kind == "simple"]
 
     def _command(self, command: Command) -> None:
         process = self._process
@@ -257,6 +288,9 @@ class _Shell:
             caches = [path for path in unsure if (node := process.get(path)) and CACHE_TAG in node.children]
             for cache in caches:
                 if f"{cache}/{CACHE_TAG}" not in paths:
-                    process.doubt(f"{cache}/{CACHE_TAG}", "this RUN removes a part of the cache")
+                    file_commands.damage_cache(process, cache)
+            if field.text.endswith("/*") and process.is_sure and not has_glob(folder := field.text[:-1]):
+                process.stage.note_unlisted(process.stage.files.real(process.path(folder)), None)
             return paths
-        return [*(f"{folder}/{UNKNOWN}" for folder in unsure), *paths] or [field.text]
+        unlisted = re.sub(r"\[.*\]|[*?]", UNKNOWN, process.path(field.text))
+        return [*[unlisted] * bool(unsure), *paths] or [field.text]

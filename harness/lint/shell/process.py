@@ -2,16 +2,19 @@
 
 import re
 from collections import ChainMap
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 from harness.lint.accounts import ROOT, User
-from harness.lint.files import Content, Doubt, Node, absolute, anything, ensured, opened
+from harness.lint.files import Content, Doubt, Node, absolute, agreed, anything, ensured, known_part, opened
 from harness.lint.stage import BASE_NAMES, Stage
 from harness.shell.expansion import UNKNOWN
 
 _MOST_COMMANDS = 2000
 _NAMED_PATH = re.compile(r"""(?:^-\w|(?<![\w/:.~*\ufffd-]))(/[^\s'"`;|&()<>,:=]*)""")
+_NAME = re.compile(r"(?<![\w/:.@+\ufffd-])[\w.][\w./+\ufffd-]*")
+_DESTINATIONS = ("--prefix", "-p", "--root", "--install-dir", "--dest", "-d", "-C")
 _SHORT_OPTION = re.compile(r"-[A-Za-z]")
 
 
@@ -79,6 +82,8 @@ class Process:
         else:
             files = self.stage.files
             self.stage.files = files.put(files.real(path, follow), node, self.new(is_folder=True))
+            if node is None:
+                self.stage.note_unlisted(files.real(path, follow), None)
 
     def make_folder(self, word: str) -> None:
         old = self.get(word)
@@ -96,9 +101,38 @@ class Process:
     def doubt(self, word: str, cause: str, may_vanish: bool = True) -> None:
         self.stage.files = self.stage.files.doubt(self.path(word), Doubt(self.line, cause), may_vanish)
 
+    def blur(self, word: str, deep: bool, change: Callable[[Node], Node], kind: Hashable = None) -> None:
+        """For a change of owner or mode that may not happen, or not to these files. Contents stay known."""
+        doubt, path = Doubt(self.line, "this RUN may change its owner or mode"), self.path(word)
+
+        def blurred(node: Node) -> Node:
+            return replace(agreed(node, change(node)), doubt=node.doubt if node.maybe else doubt)
+
+        top, files = known_part(path), self.stage.files
+        if (node := self.get(top)) and (top == path or top != "/"):
+            node = node.throughout(blurred, kind and ("blur", kind)) if deep or top != path else blurred(node)
+            self.stage.files = files.put(files.real(top), node)
+
+    def is_of_the_base(self, word: str) -> bool:
+        """A folder such as /, /opt or /tmp, which is no project's own."""
+        node = self.get(word)
+        return bool(node and not node.line and node.kind == "directory")
+
+    def may_create(self, word: str, cause: str) -> None:
+        """Nothing there is called missing from now on, but all else that is known of it still holds."""
+        if UNKNOWN not in (path := self.path(word)):
+            self.stage.note_unlisted(self.stage.files.real(path), Doubt(self.line, cause))
+
+    def may_fill(self, word: str, cause: str) -> None:
+        """It is likely to add to a folder, and leaves what is there alone."""
+        if UNKNOWN not in (path := self.path(word)):
+            files, node, doubt = self.stage.files, self.get(word), Doubt(self.line, cause)
+            self.stage.files = files.put(files.real(path), opened(node, doubt) if node else anything(doubt))
+            self.may_create(word, cause)
+
     def may_add_to(self, folders: Iterable[str], cause: str) -> None:
         """For an installer, which adds to its usual folders and leaves what is there alone."""
-        doubt = Doubt(self.line, cause)
+        doubt = Doubt(self.line, cause, "installer")
 
         def widened(node: Node) -> Node:
             of_the_base = (
@@ -110,18 +144,28 @@ class Process:
         for folder in (self.stage.files.real(self.path(word)) for word in folders if UNKNOWN not in word):
             node = self.get(folder)
             self.stage.files = self.stage.files.put(folder, widened(node) if node else anything(doubt))
+            self.stage.note_unlisted(folder, doubt)
 
     def doubt_named(self, words: Iterable[str], cause: str) -> None:
         """Every path in the words, even one inside a script or an option."""
-        for word in dict.fromkeys(words):
-            paths = _NAMED_PATH.findall(word)
-            paths = [path for path in paths if path.strip("/") or word in ("/", "-C/") or word.endswith("=/")]
-            if re.fullmatch(r"\.\.?|[\w.][\w.+-]*(/[\w.+-]*)+", word) or (word.isidentifier() and self.get(word)):
-                paths.append(word)
-            if (whole := re.sub(r"^--[\w-]+=", "", word)).startswith("/"):  # it may hold spaces
-                paths.append(whole)
+        for before, word in dict.fromkeys(pairwise(["", *words])):
+            value = re.sub(r"^[\w-]+=", "", word)
+            paths = [path for path in _NAMED_PATH.findall(word) if path.strip("/") or word == "-C/"]
+            paths += [name for name in _NAME.findall(word) if self._is_here(name, is_alone=name == value)]
+            is_new = before in ("-o", "--output") or word.startswith("--output=")
+            paths += [value] if value.startswith(("/", "./", "../")) or is_new else []  # it may hold spaces
             for path in dict.fromkeys(paths):
-                self.doubt(re.sub(r"[*?[]", UNKNOWN, path), cause)
+                if (value != word or before in _DESTINATIONS) and self.is_of_the_base(path):  # --prefix=/usr
+                    self.may_create(path, cause)
+                else:
+                    self.doubt(re.sub(r"\[.*\]|[*?]", UNKNOWN, path), cause)
+
+    def _is_here(self, name: str, is_alone: bool) -> bool:
+        """Whether a word is a relative path. Within a script, a bare name or a dot is seldom one."""
+        first, folder = name.partition("/")[0], self.get(".")
+        if first in (".", ".."):
+            return is_alone or bool(name.strip("./"))
+        return bool(folder and first in folder.children and (is_alone or not name.isidentifier()))
 
 
 @dataclass(frozen=True)
