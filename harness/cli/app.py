@@ -64,7 +64,7 @@ class Invocation:
         for before, each in pairwise(self.line.given):
             if before.option:
                 name, _, value = (before.value or "").partition("=")
-                is_open = before.option == "--set" and (not value or is_secret_name(name))
+                is_open = before.option in ("--set", "--build-arg") and (not value or is_secret_name(name))
             if is_open and not each.option and each.value and not each.value.startswith("--"):
                 self._secrets.declare(each.value)
 

@@ -1,6 +1,7 @@
 """`harness lint`."""
 
 import gc
+import os
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
@@ -10,6 +11,7 @@ import typer
 from harness.cli.earlier import DEFAULT_OUT
 from harness.cli.errors import print_error
 from harness.model.assignments import assignments
+from harness.model.errors import InputError
 
 
 def lint(
@@ -27,6 +29,10 @@ def lint(
     variables: Annotated[
         list[str] | None,
         typer.Option("--set", metavar="NAME=VALUE", help="Sets a variable of the scenario. Repeatable."),
+    ] = None,
+    build_arg: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=VALUE", help="Sets an ARG, as for docker build, over the scenario's. Repeatable."),
     ] = None,
     workflow: Annotated[
         list[Path] | None,
@@ -55,15 +61,25 @@ def lint(
     from harness.lint.command import lint as run
     from harness.report.terminal import Terminal
 
-    assigned = assignments(variables)
+    assigned, arguments = assignments(variables), _build_args(build_arg or [])
     terminal = Terminal()
     with TemporaryDirectory(prefix="harness-") if no_report else nullcontext(out) as place:
         contract = (workflow or (), cache_variable or (), cache_root or ())
-        report, folder = run(
-            Options(scenario, context, dockerfile, assigned, *contract, Path(place), strict), terminal, invocation.obj
-        )
+        options = Options(scenario, context, dockerfile, assigned, *contract, Path(place), strict, arguments)
+        report, folder = run(options, terminal, invocation.obj)
     if problem := report.error:
         print_error(problem.summary, problem.found, problem.fix)
     terminal.verdict(report, None if no_report else folder)
     gc.freeze()  # nor at exit
     raise typer.Exit(report.verdict.exit_code)
+
+
+def _build_args(texts: list[str]) -> dict[str, str]:
+    """As with docker build, a bare name takes its value from the environment, if it is set there."""
+    found = {}
+    for name, equals, value in (text.partition("=") for text in texts):
+        if not name:
+            raise InputError("--build-arg takes NAME=VALUE, or the NAME of a variable")
+        if equals or name in os.environ:
+            found[name] = value if equals else os.environ[name]
+    return found

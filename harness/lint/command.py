@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.lint import results as source
@@ -35,6 +35,7 @@ class Options:
     cache_roots: Sequence[str]
     out: Path
     strict: bool = False
+    build_args: Mapping[str, str] = field(default_factory=dict)
 
 
 def lint(options: Options, listener: Listener, secrets: Secrets) -> tuple[Report, Path]:
@@ -50,6 +51,10 @@ def lint(options: Options, listener: Listener, secrets: Secrets) -> tuple[Report
     if spec is None and (options.scenario or not options.workflows):
         cause = f"{path} has no `build`, so there is no Dockerfile to lint" if path else "there is nothing to lint"
         raise InputError(cause, "give a scenario with `build`, or --context DIR, or --workflow FILE")
+    if options.build_args:
+        if spec is None:
+            raise InputError("--build-arg is about a Dockerfile", "add --context DIR, or a scenario with `build`")
+        spec = spec.model_copy(update={"args": {**spec.args, **options.build_args}})
     protect(
         [*options.workflows, spec.dockerfile_path if spec else None, *(loaded.files if loaded else ())], options.out
     )
