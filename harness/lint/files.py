@@ -25,8 +25,9 @@ class Doubt:
 
     line: int
     cause: str
-    # What it comes of, where that limits it: the base, a package manager, a removal, or a command that fills a cache.
-    source: Literal["base", "installer", "removal", "filling"] | None = None
+    # What it comes of, where that limits it: the base, a package manager, a removal, a command that fills a cache,
+    # or a script that has nothing to do with a project and so is unlikely to.
+    source: Literal["base", "installer", "removal", "filling", "script"] | None = None
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,12 @@ class Warming:
 
     @property
     def is_a_sync(self) -> bool:
-        return bool(self.selection or self.possible)
+        return bool(self.selection or self.possible or self.lock)
+
+    @property
+    def is_unlikely(self) -> bool:
+        """It is a script with no sign of using uv, which counts only where no sync does."""
+        return self.requested == frozenset()
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,8 +142,9 @@ def ensured(old: Node | None, made: Node) -> Node:
 
 
 def _is_hardly_there(node: Node) -> bool:
-    """A folder that the Dockerfile makes is taken not to be one that a package has made already."""
-    return node.maybe and node.kind is None and bool(node.doubt and node.doubt.source == "installer")
+    """A folder that the Dockerfile makes is taken not to be one that a package or a script has made already."""
+    source = node.doubt and node.doubt.source
+    return node.maybe and (source == "script" or (source == "installer" and node.kind is None))
 
 
 def doubted(node: Node | None, doubt: Doubt, may_vanish: bool = True) -> Node:

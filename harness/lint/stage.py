@@ -26,6 +26,7 @@ _BASE_CONTENTS = (
 )  # fmt: skip
 BASE_NAMES = sorted({name for path in (*_BASE_FOLDERS, *_BASE_CONTENTS) for name in path[1:].split("/")})
 _WATCHED = 4  # of the first warmings, and of the last
+LockUse = Literal["locked", "frozen", "relocks"]
 
 
 class Synced(NamedTuple):
@@ -35,7 +36,7 @@ class Synced(NamedTuple):
     folder: str
     pyproject: Node
     lock: Node
-    how: Literal["locked", "frozen", "relocks"]
+    how: LockUse
     selection: Selection | None
     files: Files
 

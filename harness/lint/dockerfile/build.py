@@ -176,7 +176,8 @@ class _Builder:
                 if stage.set_at.get("CMD", 0) < stage.line:  # it drops a CMD that was inherited
                     stage.cmd, stage.set_at["CMD"] = (), step.line
             case "COPY" | "ADD":
-                origin = self._origin(words.text("".join(step.flag("from")[-1:])), step.line, plan)
+                written = "".join(step.flag("from")[-1:])  # an ARG that was not given stands for an image
+                origin = self._origin(words.text(written) or written, step.line, plan)
                 Copy(step, stage, origin, words, self._spec.builder == "classic").apply()
                 user = words.text("".join(step.flag("chown")[-1:])).partition(":")[0]
                 if user not in stage.accounts.users and stage.knows_its_users:

@@ -185,7 +185,12 @@ class Copy:
                 file = Node("file", line, ROOT, ROOT, 0o600, doubt=doubt)
                 yield source.partition("?")[0], _folder_of(doubt) if _GIT.search(source) else file
                 continue
+            before = len(self.stage.findings)
             found = self.origin.find(source, line, self.stage)
+            if not found and (name := self._not_given(word)):
+                doubt, fix = Doubt(line, f"ARG {name} has no value"), f"give lint --build-arg {name}=VALUE"
+                self.stage.findings[before:] = [needs_build(f"whether the source {word} exists", doubt, line, fix)]
+                found = [(absolute("/", source), anything(doubt))]
             unmatched += [] if found else [source]
             for path, node in found:
                 if adds and node.kind == "file" and _ARCHIVE.search(path) and self._option("unpack") != "false":
@@ -198,6 +203,11 @@ class Copy:
             self.stage.findings.append(
                 replace(self.origin.missing(unmatched[0], line, self.stage), is_certain=self.classic)
             )
+
+    def _not_given(self, word: str) -> str | None:
+        """An ARG in the word that has no default, and that the build is presumably given."""
+        names = re.findall(r"\$\{?(\w+)(?![\w:+-])", word)
+        return next((name for name in names if name in self.stage.args and name not in self.stage.variables), None)
 
     @cached_property
     def _owners(self) -> tuple[Id | None, Id | None] | None:

@@ -82,7 +82,7 @@ def judge(
         findings += _lacking(needed, project, project.lock, lock, subject)
     if untold := freshness.unknown_of_root:
         summary = f"cannot tell whether the lock is fresh: {listing(untold)}"
-        fix = "declare the metadata statically in pyproject.toml"
+        fix = "uv lock --check can tell; so can lint, if pyproject.toml itself declares it statically"
         warning = LineFinding(1, summary, None, None, fix, False, code="lint.needs-a-build", subject=project.folder)
         findings.append(_at(warning, project.pyproject, subject))
     told = {each.name for each in sources if any(node is sources[each] and not f.unknown for node, f in compared)}

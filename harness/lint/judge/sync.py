@@ -62,7 +62,11 @@ class Sync:
             yield self._cold(folder)
         elif tag.maybe:
             yield subject.needs_build(f"what the cache at {self.cache} holds", tag)
-            if tag.doubt and tag.doubt.source in ("removal", "filling"):  # it can hold no more than they gave it
+            if tag.doubt and tag.doubt.source in (
+                "removal",
+                "filling",
+                "script",
+            ):  # it can hold no more than they gave it
                 yield from (finding for finding in self._contents(warmed) if finding.is_certain)
         else:
             yield from self._writable(folder, tag)
@@ -95,8 +99,10 @@ class Sync:
         if warming.possible:
             lock = self._lock(warming.lock)
             return absent is None or not lock or bool(absent & warming.possible.packages(lock, self._markers_python))
+        if warming.is_unlikely:
+            return not self._has_a_sync
         if warming.requested is None or absent is None:
-            return warming.requested is None or bool(warming.requested)
+            return True
         return any(name in warming.requested for name, _, _ in absent)
 
     @cached_property

@@ -24,7 +24,7 @@ _SYSTEM_INSTALLERS = frozenset({
     "dpkg-reconfigure", "dpkg-query", "dpkg-architecture", "debconf-set-selections", "update-locale", "tdnf",
 })  # fmt: skip
 _BUILD_TOOLS = ("make", "just", "ninja")
-_INTERPRETERS = ("python", "node", "perl", "ruby", "uv", "uvx", "source", "eval")
+_INTERPRETERS = ("python", "node", "perl", "ruby", "uv", "uvx")
 _INSTALLS = frozenset({"install", "download", "add", "create", "fetch", "pull", "setup", "--install"})
 _SCRIPT = re.compile(r"\S+\.(py|sh|bash|run|pl|js)")
 _CONDA_READS = frozenset({"clean", "list", "info", "config", "--version"})
@@ -126,6 +126,7 @@ def apply(process: Process, program: str, words: Sequence[str]) -> None:
         if name in ("cp", "ln", "install"):
             return file_commands.copy_somehow(process, words)
     unknown(process, name, [*words, process.stdin], is_script=name not in _MODELLED and _is_script(process, program))
+    return None
 
 
 def _is_script(process: Process, program: str) -> bool:
@@ -140,7 +141,7 @@ def unknown(process: Process, name: str, words: Sequence[str], is_script: bool =
     """A script may also change the folder that it runs in, and make files anywhere."""
     text, said = " ".join(words), f"this RUN's `{name[:40]}`"
     runs_uv = bool(re.search(r"\buv\b.* (sync|run|pip)\b", text[:4096]))
-    is_script = is_script or runs_uv or (name in _INTERPRETERS[:-2] and any(map(_SCRIPT.fullmatch, words)))
+    is_script = is_script or runs_uv or (name in _INTERPRETERS and any(map(_SCRIPT.fullmatch, words)))
     if name in _BUILD_TOOLS:
         process.cwd = process.path(Arguments.of(words, ("-C",)).value("-C") or ".")
     if is_script or name == "source" or re.search(r"user(add|del)|(add|del)user|passwd", f"{name} {text}"):
@@ -150,7 +151,7 @@ def unknown(process: Process, name: str, words: Sequence[str], is_script: bool =
     process.doubt_named(words, f"{said} names it or a folder above it")
     if is_script and not process.is_of_the_base("."):
         process.doubt(".", f"{said} is a script that runs there")
-    if is_script or name in _INTERPRETERS or not _INSTALLS.isdisjoint(words[:3]):
+    if is_script or name in (*_INTERPRETERS, "source", "eval") or not _INSTALLS.isdisjoint(words[:3]):
         process.may_create("/", f"{said} may make it")
     elif process.cwd != "/" and name not in _MODELLED:  # every RUN with no WORKDIR is there
         process.may_create(".", f"{said} runs there, and may make it")

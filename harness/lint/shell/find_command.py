@@ -9,6 +9,7 @@ from itertools import islice, pairwise, takewhile
 from harness.lint.files import Doubt, Node
 from harness.lint.shell.process import Process
 from harness.lint.stage import CACHE_TAG
+from harness.shell.expansion import UNKNOWN
 
 _BYTECODE = {"__pycache__", "*.pyc", "*.pyo", "*.py[co]", "*.py[cod]"}  # a cache is as warm without it
 _ACTIONS = ("-delete", "-exec", "-ok", "-fprint", "-fls")
@@ -60,6 +61,8 @@ def _choosers(tests: Sequence[str]) -> list[tuple[str, str]] | None:
 
 def _doubt_chosen(process: Process, top: str, choosers: list[tuple[str, str]] | None, only_removes: bool) -> None:
     folder = process.get(top)
+    if not folder and only_removes and UNKNOWN not in top:
+        return
     entries = list(islice(folder.walk(f"{top.rstrip('/')}/"), _MOST_FOUND)) if folder and choosers else []
     if not folder or not choosers or len(entries) == _MOST_FOUND:
         process.doubt(top, "find may change it")

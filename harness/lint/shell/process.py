@@ -78,7 +78,8 @@ class Process:
         if UNKNOWN in path:
             self.doubt(word, "this RUN changes a path that is known only when it runs")
         elif not self.is_sure:
-            self.doubt(word, "this RUN changes it only under a condition")
+            if node or self.get(word, follow):
+                self.doubt(word, "this RUN changes it only under a condition")
         else:
             files = self.stage.files
             self.stage.files = files.put(files.real(path, follow), node, self.new(is_folder=True))

@@ -4,16 +4,16 @@ import posixpath
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
 from harness.lint.files import Content, Doubt, Node, Warming, and_above, ensured
 from harness.lint.finding import LineFinding
 from harness.lint.selection import EVERY, Selection
-from harness.lint.shell.file_commands import damage_cache
+from harness.lint.shell.file_commands import damage_cache, rm
 from harness.lint.shell.process import Arguments, NotUnderstood, Process
-from harness.lint.stage import CACHE_TAG, Synced
+from harness.lint.stage import CACHE_TAG, LockUse, Synced
 from harness.lint.uv_settings import UvSettings
 from harness.shell.expansion import UNKNOWN
 
@@ -34,6 +34,8 @@ _AS_VARIABLES = {
     "UV_CONFIG_FILE": ("--config-file",),
 }
 _ANOTHER_SELECTION = ("--script", "--python-platform")
+_NO_CACHE = ("--no-cache", "--no-cache-dir", "-n")
+_BASE_WORKDIR = "/workspace"  # of NVIDIA's and PyTorch's images
 _READS_ONLY = ("help", "version", "self", "tree", "")
 
 
@@ -45,9 +47,11 @@ def uv(process: Process, words: Sequence[str]) -> None:
     arguments, env = Arguments.of(words, _VALUED), process.env
     process.cwd = process.path(arguments.value("--directory") or env.get("UV_WORKING_DIR") or ".")
     env |= {name: value for name, options in _AS_VARIABLES.items() if (value := arguments.value(*options))}
+    command, second = [*arguments.operands, "", ""][:2]
+    if command == "sync" and _needs_the_base_workdir(process):
+        process.cwd = _BASE_WORKDIR
     project = _project(process, process.path(arguments.value("--project") or env.get("UV_PROJECT") or "."))
     settings = UvSettings(process.stage.files, project, env)
-    command, second = [*arguments.operands, "", ""][:2]
     if command == "sync" and not arguments.has("--dry-run", "--check"):
         _sync(process, arguments, settings)
     elif command == "run":
@@ -56,6 +60,8 @@ def uv(process: Process, words: Sequence[str]) -> None:
         raise NotUnderstood
     elif command in ("lock", "export"):
         _lock(process, arguments, settings)
+        if command == "export" and not arguments.has("--script"):  # what it writes is then installed
+            _note_sync(process, project, _how(arguments, settings), None)
         for output in arguments.all("-o", "--output-file"):
             process.write(output)
     elif command == "venv":
@@ -64,9 +70,9 @@ def uv(process: Process, words: Sequence[str]) -> None:
         if second == "clean" and arguments.operands[2:]:
             damage_cache(process, settings.cache)
         elif second == "clean":
-            process.put(settings.cache, None)
+            rm(process, ["-r", "--", settings.cache])
         elif second == "prune" and arguments.has("--ci"):  # it drops every wheel that was downloaded
-            process.put(f"{settings.cache}/{CACHE_TAG}", None)
+            rm(process, ["--", f"{settings.cache}/{CACHE_TAG}"])
     elif (command, second) == ("python", "pin"):
         version = "".join(arguments.operands[2:3])
         process.write(".python-version", Content(version.encode()) if version and UNKNOWN not in version else None)
@@ -74,6 +80,12 @@ def uv(process: Process, words: Sequence[str]) -> None:
         _install(process, arguments, settings)
     elif command not in (*_READS_ONLY, "sync"):
         raise NotUnderstood
+
+
+def _needs_the_base_workdir(process: Process) -> bool:
+    """Whether a sync can succeed only because the base starts it in another folder than /."""
+    is_unplaced = process.cwd == "/" and "WORKDIR" not in process.stage.set_at
+    return is_unplaced and not _holds_project(process, "/") and _holds_project(process, _BASE_WORKDIR)
 
 
 def _install(process: Process, arguments: Arguments, settings: UvSettings) -> None:
@@ -86,8 +98,10 @@ def _install(process: Process, arguments: Arguments, settings: UvSettings) -> No
     process.may_add_to([*named, "/usr/local/lib", "/usr/local/bin", f"{env.get('HOME', UNKNOWN)}/.local"], cause)
     for output in arguments.all("-o", "--output-file"):
         process.write(output)
-    if command == "pip" and action in ("install", "sync") and not arguments.has("--no-cache", "-n"):
-        build_local(process, operands)
+    if command != "pip" or action not in ("install", "sync"):
+        return
+    build_local(process, operands)
+    if not arguments.has(*_NO_CACHE):
         names = [re.match(r"\w[\w.-]*(?=$|[=<>~!\[@ ;])", word) for word in operands if not word.endswith(".whl")]
         is_plain = all(names) and action == "install" and not arguments.has("-r", "--requirement", "--requirements")
         _may_warm(process, settings, frozenset(canonicalize_name(n[0]) for n in names if n) if is_plain else None)
@@ -95,10 +109,9 @@ def _install(process: Process, arguments: Arguments, settings: UvSettings) -> No
 
 def build_local(process: Process, requirements: Sequence[str]) -> None:
     """Of those that pip is given, a folder is built in place."""
-    for word in requirements:
-        if word.startswith((".", "/")) and (node := process.get(folder := word.partition("[")[0])):
-            if node.kind == "directory":
-                process.may_fill(folder, "building the project may leave files there")
+    for folder in (word.partition("[")[0] for word in requirements if word.startswith((".", "/"))):
+        if (node := process.get(folder)) and node.kind == "directory":
+            process.may_fill(folder, "building the project may leave files there")
 
 
 def may_warm_by_script(process: Process, words: Sequence[str], surely: bool, only_if_none: bool) -> None:
@@ -131,7 +144,7 @@ def _workspace(process: Process, project: str) -> str:
     return project
 
 
-def _how(arguments: Arguments, settings: UvSettings) -> Literal["locked", "frozen", "relocks"]:
+def _how(arguments: Arguments, settings: UvSettings) -> LockUse:
     if arguments.has("--frozen", "--check-exists", "--dry-run") or settings.switch("UV_FROZEN"):
         return "locked" if arguments.has("--locked") else "frozen"
     return "locked" if arguments.has("--locked", "--check") or settings.switch("UV_LOCKED") else "relocks"
@@ -158,10 +171,8 @@ def _sync(process: Process, arguments: Arguments, settings: UvSettings) -> None:
         _require_project(process, project, "uv.lock" if pyproject else "pyproject.toml")
     is_plain = not arguments.has(*_ANOTHER_SELECTION) and UNKNOWN not in "".join([project, *arguments.operands])
     selection = _selection(arguments, settings, settings.name if member != project else None) if is_plain else None
-    if pyproject and lock and pyproject.content.is_known and lock.content.is_known and not arguments.has("--script"):
-        how, sure = "relocks" if lock.content.relocked_at else how, selection if process.is_sure else None
-        synced = Synced(process.line, project, pyproject, lock, how, sure, stage.files)
-        stage.syncs.setdefault((pyproject.content, lock.content, how, sure), synced)
+    if not arguments.has("--script"):
+        _note_sync(process, project, how, selection if process.is_sure else None)
     active = settings.env.get("VIRTUAL_ENV") if arguments.has("--active") else None
     venv = posixpath.join(project, active or settings.env.get("UV_PROJECT_ENVIRONMENT") or ".venv")
     python = settings.python or _python_of(process, venv)
@@ -176,7 +187,7 @@ def _sync(process: Process, arguments: Arguments, settings: UvSettings) -> None:
         by_default=not settings.named_cache,
         possible=None if process.is_sure else selection,
     )
-    if arguments.has("--no-cache", "-n") or settings.switch("UV_NO_CACHE"):
+    if arguments.has(*_NO_CACHE) or settings.switch("UV_NO_CACHE"):
         process.stage.note_warming(warming)
         process.stage.lost[warming] = (process.line, "uv runs with --no-cache or UV_NO_CACHE")
     else:
@@ -186,6 +197,14 @@ def _sync(process: Process, arguments: Arguments, settings: UvSettings) -> None:
     source = pyproject.content.read() if pyproject else None
     if installs and process.get(project) and (source is None or b"setuptools" in source):
         process.may_fill(project, "building the project may leave files there")
+
+
+def _note_sync(process: Process, project: str, how: LockUse, selection: Selection | None) -> None:
+    pyproject, lock = (process.get(f"{project}/{name}") for name in ("pyproject.toml", "uv.lock"))
+    if pyproject and lock and pyproject.content.is_known and lock.content.is_known:
+        how = "relocks" if lock.content.relocked_at else how
+        synced = Synced(process.line, project, pyproject, lock, how, selection, process.stage.files)
+        process.stage.syncs.setdefault((pyproject.content, lock.content, how, selection), synced)
 
 
 def _selection(arguments: Arguments, settings: UvSettings, member: str | None) -> Selection | None:
@@ -201,7 +220,8 @@ def _selection(arguments: Arguments, settings: UvSettings, member: str | None) -
     extras = names("--extra") | ({EVERY} if arguments.has("--all-extras") else set())
     members = {EVERY} if arguments.has("--all-packages") else names("--package") or set(filter(None, [member]))
     sets = (extras, groups, names("--no-extra"), no_groups, names("--no-install-package"), members)
-    if any(UNKNOWN in name for names_ in sets for name in names_):
+    # An ARG that was not given leaves an option with no value, or with the next option for one.
+    if any(UNKNOWN in name or name[:1] in ("", "-") for names_ in sets for name in names_):
         return None
     return Selection(not only, *map(frozenset, sets))
 
@@ -250,7 +270,7 @@ def _fill(process: Process, warming: Warming) -> None:
     tag = known if known and not is_new else replace(process.new(is_folder=False), warmed=_vague(known))
     tag = replace(tag, warmed=(*tag.warmed, warming))
     if warming.selection is None and is_new:
-        doubt = Doubt(process.line, "this RUN may fill the cache", "filling")
+        doubt = Doubt(process.line, "this RUN may fill the cache", "script" if warming.is_unlikely else "filling")
         tag = replace(tag, maybe=True, doubt=doubt)
         folder = replace(folder, maybe=old is None or old.maybe, doubt=doubt)
     files = process.stage.files
@@ -260,6 +280,6 @@ def _fill(process: Process, warming: Warming) -> None:
 
 def _vague(tag: Node | None) -> tuple[Warming, ...]:
     """Once something else may have changed the cache, the first stands for all that it may hold."""
-    if tag and tag.doubt and tag.doubt.source == "filling":
+    if tag and tag.doubt and tag.doubt.source in ("filling", "script"):
         return tag.warmed
     return tuple(replace(w, selection=None, possible=None, requested=None) for w in tag.warmed[:1]) if tag else ()
