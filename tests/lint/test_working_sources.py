@@ -112,3 +112,9 @@ def test_target_and_args_of_the_scenario_are_followed(judge):
 
 def test_system_file_is_left_to_the_base(judge):
     assert "base image, debian" in judge(pattern(), "- {id: python, kind: file, path: /usr/bin/python3}")["python"]
+
+
+@pytest.mark.parametrize("source", ["extra[s]/", "pip.con[f]", "pip.con?", "pip.conf*"])
+def test_source_that_is_made_optional_may_be_absent(judge, source):
+    assert judge(pattern(f"{SHIP}\nCOPY {source} /srv/")) == {}
+    assert "is not in the build context" in judge(pattern(f"{SHIP}\nCOPY {source} /srv/"), build="builder: classic")["dockerfile"]  # fmt: skip
