@@ -12,7 +12,6 @@ from pydantic import AfterValidator
 from harness.model.errors import HarnessError, ImageFault
 from harness.model.image import ImageConfig
 from harness.model.report import Accelerator, Accepted, CheckResult, Finding, Problem, Report, Status, Step
-from harness.model.request import Baseline
 from harness.model.spec import Duration, Many, Spec, Text
 from harness.targets.protocol import Purpose, Restriction, Session
 from harness.targets.queries import DEFAULT_TIMEOUT, Query
@@ -20,6 +19,7 @@ from harness.targets.started import Command, OnOutput, Started, cannot_start
 
 if TYPE_CHECKING:
     from harness.image.waste import Waste
+    from harness.model.request import Baseline
 
 
 def _identifier(text: str) -> str:
@@ -56,7 +56,7 @@ class Context:
     wrapped: Mapping[str, str] = field(default_factory=dict)  # what discovery took from a wrapper ENTRYPOINT
     progress: Callable[[str], None] = lambda _: None
     waste: "Callable[[float], Waste | None]" = lambda _: None
-    baseline: Baseline | None = None
+    baseline: "Baseline | None" = None
     report: Callable[[Sequence[CheckResult]], Report | None] = lambda _: None  # the run's own, with these results
     results: Sequence[CheckResult] = ()  # those of the other checks, for one that `runs_last`
     no_gpu_because: str = "this run has none"  # if not `has_gpu`

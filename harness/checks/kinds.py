@@ -37,9 +37,26 @@ KINDS = {
     "shm": "harness.checks.deployment.shm:ShmCheck",
     "device-groups": "harness.checks.deployment.device_groups:DeviceGroupsCheck",
 }
+# Of the kinds whose code is slow to import, a base class that has all their keys.
+KEYS = {
+    "uv-sync": "harness.checks.uv.sync.keys:UvSyncKeys",
+    "imports": "harness.checks.python.imports.keys:ImportsKeys",
+    "elf": "harness.checks.native.elf.keys:ElfKeys",
+    "gpu": "harness.checks.gpu.compute.keys:GpuKeys",
+    "gpu-arch": "harness.checks.gpu.arch.keys:GpuArchKeys",
+    "gpu-stack": "harness.checks.gpu.stack.keys:GpuStackKeys",
+    "entrypoint": "harness.checks.workload.entrypoint.keys:EntrypointKeys",
+    "credentials": "harness.checks.files.credentials.keys:CredentialsKeys",
+}
 
 
 @cache
 def kind_named(name: str) -> type[Check]:
     kind: type[Check] = resolve_name(KINDS[name])
     return kind
+
+
+def keys_named(name: str) -> type[Check]:
+    """Enough of a kind to validate a check, though perhaps not to run it."""
+    keys: type[Check] = resolve_name(KEYS.get(name, KINDS[name]))
+    return keys

@@ -45,7 +45,7 @@ def lint(options: Options, listener: Listener, secrets: Secrets) -> tuple[Report
     path = options.scenario or (DEFAULT_SCENARIO if os.path.lexists(DEFAULT_SCENARIO) else None)
     if options.variables and not path:
         raise InputError("--set needs a scenario whose variables it sets", "add --scenario FILE")
-    loaded = load_scenario(path, options.variables, with_secrets=False, known=secrets) if path else None
+    loaded = load_scenario(path, options.variables, with_secrets=False, known=secrets, keys_only=True) if path else None
     scenario = loaded.scenario if loaded else Scenario.model_construct(version=VERSION, name="lint")
     spec = _build_of(scenario, options)
     if spec is None and (options.scenario or not options.workflows):

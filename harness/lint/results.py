@@ -11,7 +11,7 @@ from harness.checks.base import Check, Outcome
 from harness.checks.files.file import FileCheck
 from harness.checks.files.tree import TreeCheck
 from harness.checks.uv.lock import UvLockCheck
-from harness.checks.uv.sync.check import UvSyncCheck
+from harness.checks.uv.sync.keys import UvSyncKeys
 from harness.checks.workload.config import ConfigCheck
 from harness.lint.context import BuildContext, read_within
 from harness.lint.dockerfile.build import Built, follow
@@ -29,7 +29,7 @@ from harness.model.units import count, listing
 from harness.scenario.schema import Scenario
 from harness.shell.expansion import shown
 
-_IN_SCOPE = (FileCheck, TreeCheck, ConfigCheck, UvLockCheck, UvSyncCheck)
+_IN_SCOPE = (FileCheck, TreeCheck, ConfigCheck, UvLockCheck, UvSyncKeys)
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,7 @@ def _results(scenario: Scenario, spec: Build, secrets: Secrets) -> Iterator[Resu
     for check in scenario.checks:
         if outcome := _judge(check, subject):
             yield Result(check.id, check.kind, outcome.at_severity(check.severity))
-        if isinstance(check, UvSyncCheck) and (folder := check.project or check.project_from) not in judged:
+        if isinstance(check, UvSyncKeys) and (folder := check.project or check.project_from) not in judged:
             judged.add(folder)
             if not any((project := _project_of(check, subject)).absences(subject)):  # the sync has reported those
                 outcome = _lock(lock.judge(project, subject, may_lack=_left_out(check)), subject)
@@ -120,7 +120,7 @@ def _results(scenario: Scenario, spec: Build, secrets: Secrets) -> Iterator[Resu
         yield Result(_free(f"synced-lock-{number}", taken), "uv-lock", _lock(synced.judge(syncs, subject), subject))
 
 
-def _left_out(check: UvSyncCheck) -> list[str]:
+def _left_out(check: UvSyncKeys) -> list[str]:
     """The path sources that it can do without. One member may need none of the others."""
     return [EVERY] if check.package else [canonicalize_name(name) for name in check.leave_out]
 
@@ -141,7 +141,7 @@ def _judge(check: Check, subject: Subject) -> Outcome | None:
         case UvLockCheck():
             project = lock.ProjectFiles.shipped(subject, check.project)
             return _lock(lock.judge(project, subject, may_lack=[EVERY] * check.path_sources), subject)
-        case UvSyncCheck():
+        case UvSyncKeys():
             sync = Sync(check, _project_of(check, subject), subject)
             summary = f"the cache at {sync.cache} is warmed for this sync, and shipped"
             return _outcome(sync.findings(), subject, summary, {"cache_dir": sync.cache})
@@ -165,7 +165,7 @@ def _lock(judged: tuple[list[LineFinding], dict[str, Any]], subject: Subject) ->
     return _outcome(findings, subject, f"uv.lock matches pyproject.toml; sources: {sources}{rest}", facts)
 
 
-def _project_of(check: UvSyncCheck, subject: Subject) -> lock.ProjectFiles:
+def _project_of(check: UvSyncKeys, subject: Subject) -> lock.ProjectFiles:
     if check.project_from:
         return lock.ProjectFiles.on_host(check.project_from)
     return lock.ProjectFiles.shipped(subject, check.project or "/")
@@ -175,7 +175,7 @@ def _watched(checks: Sequence[Check]) -> Iterator[str]:
     for check in checks:
         if isinstance(check, FileCheck | TreeCheck):
             yield check.path
-        elif isinstance(check, UvLockCheck | UvSyncCheck) and check.project:
+        elif isinstance(check, UvLockCheck | UvSyncKeys) and check.project:
             yield check.project
 
 

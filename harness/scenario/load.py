@@ -4,13 +4,13 @@ import hashlib
 import itertools
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
 from harness.checks.base import Check
-from harness.checks.kinds import KINDS, kind_named
+from harness.checks.kinds import KINDS, keys_named, kind_named
 from harness.documents.document import DocumentError, KeyPath, Value
 from harness.documents.dotenv import load_dotenv
 from harness.model import accounts
@@ -38,9 +38,16 @@ class Loaded:
 
 
 def load_scenario(
-    path: Path, overrides: Mapping[str, str], with_secrets: bool = True, known: Secrets | None = None
+    path: Path,
+    overrides: Mapping[str, str],
+    with_secrets: bool = True,
+    known: Secrets | None = None,
+    keys_only: bool = False,
 ) -> Loaded:
-    """`known` learns its secrets. Without `with_secrets` they need not be set, which suits work that runs nothing."""
+    """`known` learns its secrets. Without `with_secrets` they need not be set, which suits work that runs nothing.
+
+    With `keys_only` it loads sooner, and its checks cannot be run.
+    """
     layers = read_family(path)
     document, written = merge(layers)
     mistakes = Mistakes(document, layers[-1].folder, known)
@@ -52,7 +59,7 @@ def load_scenario(
         data = substitute(document, needed, overrides, found.values)
     top = {"name": path.stem, **{key: value for key, value in data.items() if key != "checks"}}
     scenario = mistakes.validate(Scenario, top, ())
-    checks = _checks(data.get("checks") or [], mistakes)
+    checks = _checks(data.get("checks") or [], mistakes, keys_named if keys_only else kind_named)
     mistakes.raise_if_any()
     if scenario is None:
         raise InputError(f"{path}: not a valid scenario")
@@ -98,7 +105,7 @@ def _with_env(scenario: Scenario, from_file: Mapping[str, str]) -> Scenario:
     return scenario.model_copy(update={"container": container.model_construct(env=env, **given)})
 
 
-def _checks(items: Value, mistakes: Mistakes) -> list[Check]:
+def _checks(items: Value, mistakes: Mistakes, named: Callable[[str], type[Check]]) -> list[Check]:
     if not isinstance(items, list):
         mistakes.add(("checks",), "expected a list; begin each check with '- '")
         return []
@@ -111,7 +118,7 @@ def _checks(items: Value, mistakes: Mistakes) -> list[Check]:
             mistakes.add(path, f"needs a `kind`; choose from: {', '.join(KINDS)}")
         elif kind not in KINDS:
             mistakes.add((*path, "kind"), f"unknown kind '{kind}'; {did_you_mean(kind, KINDS)}")
-        elif check := mistakes.validate(kind_named(kind), item, path):
+        elif check := mistakes.validate(named(kind), item, path):
             checks.append(check)
     return checks
 

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 from harness.model.errors import HarnessError
 from harness.model.image import ImageConfig
 from harness.model.report import Contents, Gpu
-from harness.model.request import Route
 from harness.targets.answers import Identity, Vendor
 from harness.targets.channel import Reply
 from harness.targets.queries import Query
@@ -17,6 +16,7 @@ from harness.targets.started import Command, OnOutput, Started, cannot_start
 
 if TYPE_CHECKING:
     from harness.image.waste import Waste
+    from harness.model.request import Route
 
 T = TypeVar("T")
 
@@ -38,7 +38,7 @@ class Passthrough:
     driver: str | None
     devices: tuple[str, ...] = ()  # the chosen ones, by index or by UUID; none means all
     by_count: bool = False
-    route: Route | None = None  # None takes the first that works
+    route: "Route | None" = None  # None takes the first that works
 
 
 @dataclass(frozen=True)

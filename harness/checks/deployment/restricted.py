@@ -15,7 +15,8 @@ from harness.checks.deployment.advice import fix_if_hidden, fix_under
 from harness.checks.deployment.caches import Cache, unwritable
 from harness.checks.deployment.runtimes import RULES, Like
 from harness.checks.deployment.user import GIVE_A_NAME
-from harness.checks.python.imports.check import ImportsCheck, Modules
+from harness.checks.python.imports.check import ImportsCheck
+from harness.checks.python.imports.keys import Modules
 from harness.checks.uv.sync.measurement import Release
 from harness.checks.workload.command import CommandCheck
 from harness.model.errors import ImageFault

@@ -1,4 +1,4 @@
-"""The keys that say which libraries a check is about, and which of them must load."""
+"""Which libraries a check is about, and which of them must load."""
 
 import posixpath
 from collections.abc import Iterator
@@ -7,15 +7,15 @@ from dataclasses import dataclass
 from packaging.utils import canonicalize_name
 
 from harness.checks.base import Outcome
-from harness.checks.code import CodeCheck, Runtime
+from harness.checks.code import Runtime
 from harness.checks.native import environment, libraries, process
 from harness.checks.native.environment import Environment, Library
 from harness.checks.native.files import NativeFiles
+from harness.checks.native.keys import NativeKeys
 from harness.checks.native.queries import Matching
 from harness.checks.python.installed import INSTALLERS
 from harness.model.errors import ImageFault, did_you_mean
 from harness.model.report import Status
-from harness.model.spec import Many, Text
 from harness.probe.files import globs
 from harness.targets.channel import Unanswered
 
@@ -35,11 +35,7 @@ def survey(runtime: Runtime, timeout: float) -> Environment:
     return environment.survey(process.describe(runtime, NativeFiles(runtime.session, timeout)))
 
 
-class NativeCheck(CodeCheck):
-    paths: Many[Text] = ()
-    packages: Many[Text] = ()
-    exclude: Many[Text] = ()
-
+class NativeCheck(NativeKeys):
     @property
     def names_libraries(self) -> bool:
         return bool(self.paths or self.packages)

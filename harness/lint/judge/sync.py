@@ -9,7 +9,7 @@ from itertools import islice
 
 from packaging.utils import canonicalize_name
 
-from harness.checks.uv.sync.check import UvSyncCheck
+from harness.checks.uv.sync.keys import UvSyncKeys
 from harness.lint.files import Content, Doubt, Files, Node, Warming, absolute, is_within
 from harness.lint.finding import LineFinding, needs_build
 from harness.lint.judge.file import permits
@@ -30,7 +30,7 @@ _PYTHON_TAG = re.compile(r"(?:\bpython:|\bpython|\bpy)(3\.\d+)")
 
 @dataclass(frozen=True)
 class Sync:
-    check: UvSyncCheck
+    check: UvSyncKeys
     project: ProjectFiles
     subject: Subject
 

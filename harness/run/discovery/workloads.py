@@ -9,7 +9,7 @@ from harness.checks.base import Check
 from harness.checks.code import Runtime
 from harness.checks.gpu.arch.check import GpuArchCheck
 from harness.checks.gpu.compute.check import GpuCheck
-from harness.checks.gpu.compute.exercise import Framework
+from harness.checks.gpu.compute.keys import Framework
 from harness.checks.gpu.jit import present
 from harness.checks.gpu.jit.attempt import COMMON
 from harness.checks.gpu.jit.check import JitCheck

@@ -1,16 +1,14 @@
-"""The keys of `credentials`, and its verdict."""
+"""The verdict of `credentials`."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from typing import ClassVar
 
 from harness.checks.base import Context, Outcome, judged
 from harness.checks.files.credentials import places, signs
+from harness.checks.files.credentials.keys import CredentialsKeys
 from harness.checks.files.credentials.places import Leak
-from harness.checks.graded import GradedCheck
 from harness.model.report import Finding, Record, Status
-from harness.model.spec import Many, Text
 from harness.model.units import count, listing
 from harness.targets.queries import Query
 
@@ -31,12 +29,7 @@ class Gather(Query[Gathered]):
     sieve: str = signs.SIEVE
 
 
-class CredentialsCheck(GradedCheck):
-    default_timeout: ClassVar[float] = 900
-
-    kind: str = "credentials"
-    ignore: Many[Text] = ()
-
+class CredentialsCheck(CredentialsKeys):
     def run(self, context: Context) -> Outcome:
         if (config := context.config) is None:
             hint = "run this check on a target that boots the image"

@@ -1,28 +1,24 @@
-"""The keys of `gpu-arch`, and its verdict."""
+"""The verdict of `gpu-arch`."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Annotated, Any
+from typing import Any
 
 from packaging.utils import canonicalize_name
-from pydantic import AfterValidator
 
 from harness.binaries.device_code.code import Form
-from harness.binaries.device_code.compatibility import Support, architecture, support, vendor_of
+from harness.binaries.device_code.compatibility import Support, support, vendor_of
 from harness.checks.base import Context, Outcome, judged
 from harness.checks.gpu.arch import runner, verdict
 from harness.checks.gpu.arch.contents import Scanned, device_code, with_what_they_link
+from harness.checks.gpu.arch.keys import GpuArchKeys
 from harness.checks.native.environment import Library
 from harness.checks.native.selection import Chosen, NativeCheck, survey
 from harness.checks.python.installed import Installation
 from harness.model.report import Accelerator, Finding, Status
-from harness.model.spec import Many
 from harness.model.units import listing
 
 
-class GpuArchCheck(NativeCheck):
-    kind: str = "gpu-arch"
-    requires: Many[Annotated[str, AfterValidator(architecture)]] = ()
-
+class GpuArchCheck(GpuArchKeys, NativeCheck):
     def is_vital(self, library: Library) -> bool:
         return library.is_extension or library.is_tagged
 

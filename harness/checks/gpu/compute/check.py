@@ -1,21 +1,18 @@
-"""The keys of `gpu`, and the order of its work: the bare kernel, then each framework, then the collective."""
+"""The order in which `gpu` works: the bare kernel, then each framework, then the collective."""
 
 import random
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Annotated, Any
-
-from pydantic import Field
+from typing import Any
 
 from harness.checks.base import Context, Outcome, judged
-from harness.checks.code import CodeCheck, Runtime, cannot_start
+from harness.checks.code import Runtime, cannot_start
 from harness.checks.gpu.compute import frameworks
 from harness.checks.gpu.compute.causes import Blamed
 from harness.checks.gpu.compute.exercise import (
     Device,
     Exercise,
-    Framework,
     RunCollective,
     RunFramework,
     RunKernel,
@@ -23,11 +20,11 @@ from harness.checks.gpu.compute.exercise import (
     Vendor,
 )
 from harness.checks.gpu.compute.kernel import KernelRun, Setting
+from harness.checks.gpu.compute.keys import Framework, GpuKeys
 from harness.checks.gpu.stack import ngc
 from harness.model.errors import HarnessError, ImageFault, OutOfMemory
 from harness.model.gpu_names import model_of
 from harness.model.report import Finding, Status, Step
-from harness.model.spec import Many, Regex, Size
 from harness.model.units import count, format_size, last_lines, listing
 from harness.targets.devices import Nodes
 from harness.targets.queries import Hardware, Scratch
@@ -77,15 +74,7 @@ class _Work:
         return not new
 
 
-class GpuCheck(CodeCheck):
-    kind: str = "gpu"
-    needs_gpu: bool = True
-    count: Annotated[int, Field(ge=1, le=256)] = 1
-    min_memory: Size | None = None
-    name: Regex | None = None
-    frameworks: Many[Framework] = ()
-    collective: bool = False
-
+class GpuCheck(GpuKeys):
     @property
     def fewest_gpus(self) -> int:
         return max(self.count, 2 if self.collective else 1)

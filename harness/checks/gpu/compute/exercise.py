@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from harness.checks.gpu.compute.keys import Framework
 from harness.model.report import Record
 from harness.model.units import format_status
 from harness.targets.queries import Env, Query
 
 Vendor = Literal["cuda", "rocm"]
-Framework = Literal["torch", "cupy", "jax", "onnxruntime"]
+
 Matrix = tuple[tuple[int, ...], ...]
 
 

@@ -1,37 +1,19 @@
-"""The keys of `gpu-stack`, and its verdict."""
+"""The verdict of `gpu-stack`."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import AfterValidator
-
-from harness.checks.base import Context, Outcome, Severity, judged
-from harness.checks.code import CodeCheck
+from harness.checks.base import Context, Outcome, judged
 from harness.checks.gpu.stack import compilers, fleet, shadows, variables, versions, wheels
+from harness.checks.gpu.stack.keys import GpuStackKeys
 from harness.checks.gpu.stack.stack import Stack, gather
 from harness.checks.gpu.stack.violation import Level, Violation
 from harness.model.report import Accelerator, Status
-from harness.model.spec import Many, Text
 from harness.model.units import count, listing
 
 
-def _driver_version(text: str) -> str:
-    if not re.fullmatch(r"[1-9]\d{2,3}(\.\d{1,4}){0,2}", text, re.ASCII):
-        raise ValueError(f"'{text}' is not a driver's version; write NVIDIA's, like 535 or 535.104.05, and not CUDA's")
-    return text
-
-
-class GpuStackCheck(CodeCheck):
-    kind: str = "gpu-stack"
-    driver: Annotated[str, AfterValidator(_driver_version)] | None = None
-    accelerator: Accelerator | None = None
-    nvidia_runtime: bool = False
-    triton: bool = True
-    suspicious: Severity = "error"
-    ignore: Many[Text] = ()
-
+class GpuStackCheck(GpuStackKeys):
     def run(self, context: Context) -> Outcome:
         stack = gather(context, self.runtime(context), self.env, self.triton, self.limit)
         accelerator = self.accelerator or context.accelerator

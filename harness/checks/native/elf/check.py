@@ -1,4 +1,4 @@
-"""The keys of `elf`, and its verdict."""
+"""The verdict of `elf`."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -9,21 +9,17 @@ from harness.checks.base import Context, Outcome, judged, warned
 from harness.checks.native import resolution
 from harness.checks.native.elf import instructions, wording
 from harness.checks.native.elf.findings import Rules, WeighedFault, Weight, findings
+from harness.checks.native.elf.keys import ElfKeys
 from harness.checks.native.environment import Environment
 from harness.checks.native.selection import Chosen, NativeCheck, survey
 from harness.model.errors import HarnessError
 from harness.model.report import Finding
-from harness.model.spec import Many, Text
 from harness.model.units import count, listing
 
 _MOST_FACTS = 500
 
 
-class ElfCheck(NativeCheck):
-    kind: str = "elf"
-    allow_missing: Many[Text] = ()
-    cpu: instructions.CpuLevel | None = None
-
+class ElfCheck(ElfKeys, NativeCheck):
     def run(self, context: Context) -> Outcome:
         runtime = self.runtime(context)
         found = survey(runtime, self.limit)

@@ -3,15 +3,14 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 from harness.binaries import elf
+from harness.checks.native.elf.keys import CpuLevel
 from harness.checks.native.environment import Environment
 from harness.checks.native.selection import Chosen
 from harness.model.report import Finding
 from harness.model.units import count, listing
 
-CpuLevel = Literal["x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"]
 _LEVELS: tuple[CpuLevel, ...] = ("x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4")
 _FLAGS = ((b" -mavx512f ", 3), (b" -mavx2 ", 2), (b" -msse4.2 ", 1))
 _ISA_NEEDED = re.compile(rb"\x02\x80\x00\xc0\x04\0\0\0(.)", re.DOTALL)

@@ -1,36 +1,18 @@
-"""The keys of `imports`, and which modules it loads."""
+"""Which modules `imports` loads."""
 
 from dataclasses import replace
-from typing import Annotated
 
-from pydantic import AfterValidator, Field
-
-from harness.checks.base import Context, Outcome, Severity, failed
-from harness.checks.code import CodeCheck
+from harness.checks.base import Context, Outcome, failed
 from harness.checks.python.imports import auto, bytecode
+from harness.checks.python.imports.keys import ImportsKeys
 from harness.checks.python.imports.loading import Loader
 from harness.checks.python.imports.pure import Others
 from harness.checks.python.imports.verdict import Judge, damaged
 from harness.checks.python.installed import Installation
 from harness.model.report import Status
-from harness.model.spec import Many
 
 
-def _module_name(name: str) -> str:
-    if not all(part.isidentifier() for part in name.split(".")):
-        raise ValueError(f"'{name}' is not a module's name; write it as `import` takes it, like yaml for PyYAML")
-    return name
-
-
-Modules = Many[Annotated[str, AfterValidator(_module_name)]]
-
-
-class ImportsCheck(CodeCheck):
-    kind: str = "imports"
-    modules: Annotated[Modules, Field(min_length=1)] = ("auto",)
-    preload: Modules = ()
-    abi_warnings: Severity = "warning"
-
+class ImportsCheck(ImportsKeys):
     @property
     def names_modules(self) -> bool:
         return self.modules not in (("auto",), ("all",))

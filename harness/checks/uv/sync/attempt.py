@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from harness.checks.uv.sync.invocation import Invocation
+from harness.checks.uv.sync.keys import Verify
 from harness.checks.uv.sync.log import SyncLog
-from harness.checks.uv.sync.measurement import Mark, Measure, Measured, Release, Verify
+from harness.checks.uv.sync.measurement import Mark, Measure, Measured, Release
 from harness.model.errors import ImageFault
 from harness.targets.answers import Ran
 from harness.targets.channel import Unanswered

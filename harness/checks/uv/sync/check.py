@@ -1,77 +1,31 @@
-"""The keys of `uv-sync`, and its verdict."""
+"""The verdict of `uv-sync`."""
 
 import secrets
 import shlex
-from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
-from typing import Annotated, Any, ClassVar, Self
+from typing import Any, Self
 
-from pydantic import Field, model_validator
-
-from harness.checks.base import Check, Context, Outcome, Venv, failed, judged, warned
+from harness.checks.base import Context, Outcome, Venv, failed, judged, warned
 from harness.checks.deployment.advice import fix_under
-from harness.checks.uv import project
 from harness.checks.uv.sync import contents, linking, places, postmortem
 from harness.checks.uv.sync.attempt import Attempt, attempt
 from harness.checks.uv.sync.diagnosis import too_slow
 from harness.checks.uv.sync.invocation import Invocation, find_uv
-from harness.checks.uv.sync.linking import Link
-from harness.checks.uv.sync.measurement import Measured, Verify
-from harness.checks.uv.sync.trials import MODES, Comparison, LinkMode, Series, Trial
+from harness.checks.uv.sync.keys import LinkMode, UvSyncKeys
+from harness.checks.uv.sync.measurement import Measured
+from harness.checks.uv.sync.trials import MODES, Comparison, Series, Trial
 from harness.checks.uv.sync.waste import DONE, Waste
 from harness.model.errors import HarnessError
 from harness.model.report import Finding, Status
-from harness.model.spec import HostPath, ImagePath, Many, Size, Text, Variables
 from harness.model.units import count, format_size, listing
-from harness.targets.protocol import Purpose, Session
+from harness.targets.protocol import Session
 
 _MOUNT_FACTS = {"point", "type", "device", "root"}
 
 
-class UvSyncCheck(Check):
-    purpose: ClassVar[Purpose] = Purpose.SYNC
-    default_timeout: ClassVar[float] = 1800
-
-    kind: str = "uv-sync"
-    project: ImagePath | None = None
-    project_from: HostPath | None = None
-    package: Text | None = None
-    extras: Many[Text] = ()
-    groups: Many[Text] = ()
-    dev: bool = False
-    default_groups: bool = True
-    leave_out: Many[Text] = ()
-    python: Text | None = None
-    uv: Text | None = None
-    env: Variables[str | None] = {}
-    cache_dir: ImagePath | None = None
-    venv: ImagePath | None = None
-    compile_bytecode: bool | None = None
-    allow_build: Many[Text] = ()
-    link_mode: LinkMode | None = None
-    expect_link: Many[Link] = ()
-    max_written: Size | None = None
-    warn_wasted: Size | None = None
-    verify: Verify = "sizes"
-    verify_exclude: Many[Text] = ()
-    compare_link_modes: bool = False
-    repeat: Annotated[int, Field(ge=1, le=100)] = 1
-
-    @model_validator(mode="after")
-    def _has_one_project(self) -> Self:
-        if (self.project is None) == (self.project_from is None):
-            raise ValueError("give either `project` (a folder in the image) or `project_from` (one on the host)")
-        return self
-
-    def host_files(self) -> Mapping[str, Iterable[Path]]:
-        return {"project_from": [self.project_from / name for name in project.FILES]} if self.project_from else {}
-
-    def variables(self) -> Mapping[str, str | None]:
-        return self.env
-
+class UvSyncCheck(UvSyncKeys):
     def run(self, context: Context) -> Outcome:
         session = context.session
         folder = self._folder(session)

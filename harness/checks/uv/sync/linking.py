@@ -1,11 +1,10 @@
 """Decides what a sync really did, and how many bytes that cost."""
 
 from dataclasses import dataclass
-from typing import Literal
 
+from harness.checks.uv.sync.keys import Link
 from harness.checks.uv.sync.measurement import Measured, Mount
 
-Link = Literal["hardlink", "symlink", "clone", "copy", "copy-up"]
 WASTEFUL: tuple[Link, ...] = ("copy", "copy-up")
 
 _TOLERATED = 0.1  # of the bytes: btrfs copies small files even as it clones

@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from harness.checks.uv.sync.keys import Verify
 from harness.model.report import Record
 from harness.targets.queries import Query, Read
-
-Verify = Literal["sizes", "hashes", "none"]
 
 
 class Share(Record):

@@ -3,14 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median
-from typing import Any, Literal, Self, get_args
+from typing import Any, Self, get_args
 
 from harness.checks.uv.sync.attempt import Attempt
-from harness.checks.uv.sync.linking import Link, Linking, decide
+from harness.checks.uv.sync.keys import Link, LinkMode
+from harness.checks.uv.sync.linking import Linking, decide
 from harness.checks.uv.sync.waste import SYMLINK_CATCH
 from harness.model.units import format_duration, format_size
 
-LinkMode = Literal["clone", "hardlink", "symlink", "copy"]
 MODES: tuple[LinkMode, ...] = get_args(LinkMode)
 
 # Best first. Times are too noisy to rank by, and follow the bytes.

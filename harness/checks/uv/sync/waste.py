@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from harness.checks.uv.sync.linking import WASTEFUL, Link, Linking
+from harness.checks.uv.sync.keys import Link
+from harness.checks.uv.sync.linking import WASTEFUL, Linking
 from harness.checks.uv.sync.measurement import Measured, Mount
 from harness.model.report import Finding
 from harness.model.units import format_size

@@ -1,17 +1,13 @@
-"""The keys of `entrypoint`, and its verdict."""
+"""The verdict of `entrypoint`."""
 
 from harness.checks.base import Context, Outcome
-from harness.checks.graded import GradedCheck
+from harness.checks.workload.entrypoint.keys import EntrypointKeys
 from harness.checks.workload.entrypoint.launch import Launch, Step
 from harness.model.report import Finding, Status
-from harness.model.spec import Many, Text
 from harness.model.units import listing
 
 
-class EntrypointCheck(GradedCheck):
-    kind: str = "entrypoint"
-    programs: Many[Text] = ()
-
+class EntrypointCheck(EntrypointKeys):
     def run(self, context: Context) -> Outcome:
         if (config := context.config) is None:
             hint = "run this check on a target that boots the image"
