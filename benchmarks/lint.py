@@ -1,17 +1,26 @@
-"""The whole `harness lint` process on the reference Dockerfile, with a 500 KB lock and with a large context."""
+"""The whole `harness lint` process on the reference Dockerfile, with a 500 KB lock and with a large context.
+
+With a commit as its argument, it runs that commit's code in turn with this tree's, and gives the ratio.
+"""
 
 import hashlib
 import os
+import resource
 import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 RUNS = 9
+LIBRARIES = (
+    "import gc; gc.disable(); import tomllib, packaging.markers, pydantic, typer, yaml; "
+    "pydantic.create_model('Model', key=(int, pydantic.Field(ge=1))); gc.freeze()"
+)
 
 
 def write_project(folder: Path, size: int) -> int:
@@ -45,33 +54,47 @@ def write_project(folder: Path, size: int) -> int:
     )
 
 
-def row(label: str, folder: Path, *args: str) -> None:
-    # An installed package has its bytecode, so the first run, which writes it, is not counted.
-    env = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(folder / "bytecode")}
-    times = []
-    for _ in range(RUNS + 1):
-        started = time.perf_counter()
-        subprocess.run([sys.executable, "-m", "harness", *args], cwd=folder, env=env, check=True, capture_output=True)
-        times.append(time.perf_counter() - started)
-    print(f"| {label} | {min(times[1:]):.2f} s | {statistics.median(times[1:]):.2f} s |", flush=True)
+def timed(code: Path, folder: Path, args: Sequence[str]) -> tuple[float, float]:
+    """By the clock, and in CPU time, which a busy machine changes less."""
+    env = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    env |= {"PYTHONPATH": str(code), "PYTHONPYCACHEPREFIX": str(folder / "bytecode")}
+    started, used = time.perf_counter(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    subprocess.run([sys.executable, *args], cwd=folder, env=env, check=True, capture_output=True)
+    return time.perf_counter() - started, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - used
+
+
+def row(label: str, folder: Path, trees: Sequence[Path], *args: str) -> None:
+    # An installed package has its bytecode, so the first round, which writes it, is not counted.
+    rounds = [[timed(code, folder, args) for code in trees] for _ in range(RUNS + 1)][1:]
+    medians = [
+        [statistics.median(each[tree][clock] for each in rounds) for clock in (0, 1)] for tree in range(len(trees))
+    ]
+    cells = [f"{wall:.2f} s, {cpu:.2f} s of CPU" for wall, cpu in medians]
+    cells += [f"{medians[0][0] / wall:.2f}, {medians[0][1] / cpu:.2f} in CPU" for wall, cpu in medians[1:]]
+    print(f"| {label} | {' | '.join(cells)} |", flush=True)
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
+        folder, trees, columns = Path(name), [ROOT], ["this tree"]
+        for commit in sys.argv[1:2]:
+            trees.append(folder / "earlier")
+            columns += [commit, "ratio"]
+            subprocess.run(["git", "archive", "-o", folder / "earlier.tar", commit, "harness"], cwd=ROOT, check=True)
+            shutil.unpack_archive(folder / "earlier.tar", trees[1], filter="data")
         context = shutil.copytree(ROOT / "images/trainer", folder / "images/trainer")
         shutil.copytree(ROOT / "scenarios", folder / "scenarios")
-        lint = ("lint", "--scenario", "scenarios/trainer-cuda.yaml")
-        print(f"| whole process, {RUNS} runs | best | median |\n|---|--:|--:|")
-        row("`harness --version`", folder, "--version")
+        lint = ("-m", "harness", "lint", "--scenario", "scenarios/trainer-cuda.yaml")
+        print(f"| whole process, median of {RUNS} | {' | '.join(columns)} |\n|---|{'--:|' * len(columns)}")
+        row("Python and lint's libraries alone", folder, trees, "-c", LIBRARIES)
         for size in (5_000, 500_000):
-            row(f"a lock of {write_project(context / 'runtime', size) // 1000} KB", folder, *lint)
+            row(f"a lock of {write_project(context / 'runtime', size) // 1000} KB", folder, trees, *lint)
         for number in range(20_000):
             (path := context / f"data/{number // 100}/{number}").parent.mkdir(parents=True, exist_ok=True)
             path.touch()
         with (context / "Dockerfile").open("a") as dockerfile:
             dockerfile.write("COPY . /srv/checkout\n")
-        row("the same, and `COPY .` of 20,000 files", folder, *lint)
+        row("the same, and `COPY .` of 20,000 files", folder, trees, *lint)
 
 
 if __name__ == "__main__":
