@@ -5,25 +5,21 @@ import ssl
 import sys
 import threading
 from contextlib import closing, contextmanager
-from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from ipaddress import ip_address
 from types import SimpleNamespace
 
 import pytest
 import requests
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
+import urllib3
 
 from harness.cluster import connection, credentials
 from harness.image.engine import Engine
 from harness.model.errors import HarnessError
 from harness.registry.wire import Wire
 from harness.targets.kubernetes.stream import open_websocket
-from tests.support.cluster_settings import kubeconfig
-
-PEM = serialization.Encoding.PEM
+from tests.support.certificates import issue
+from tests.support.cluster import cluster  # noqa: F401
+from tests.support.cluster_settings import OLD_NAME, kubeconfig
 
 
 @pytest.fixture(autouse=True)
@@ -31,18 +27,6 @@ def strict_python(monkeypatch):
     """urllib3 then asks OpenSSL for the checks of Python 3.13, whichever Python this is."""
     version = max((3, 13), tuple(sys.version_info))
     monkeypatch.setattr("urllib3.util.ssl_.sys", SimpleNamespace(version_info=version))
-
-
-def issue(name, issuer=None, address=None, days=1):
-    """With no key identifiers and no key usage, as older clusters have them. With no address, it is an authority."""
-    key, subject = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string(f"CN={name}")
-    signer, above = (issuer.key, issuer.subject) if issuer else (key, subject)
-    dates = (datetime.now(UTC) + timedelta(days=number) for number in (-2, days))
-    names = address and x509.SubjectAlternativeName([x509.IPAddress(ip_address(address))])
-    builder = x509.CertificateBuilder(above, subject, key.public_key(), x509.random_serial_number(), *dates)
-    signed = builder.add_extension(names or x509.BasicConstraints(True, None), not names).sign(signer, hashes.SHA256())
-    secret = key.private_bytes(PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    return SimpleNamespace(key=key, subject=subject, pem=signed.public_bytes(PEM), secret=secret)
 
 
 ROOT = issue("root")
@@ -91,13 +75,13 @@ def cluster_at(address, folder, monkeypatch, **more):
 
 
 def api(*where, **more):
-    with cluster_at(*where, **more) as cluster:
-        return cluster.get("/version")["gitVersion"] == "reached"
+    with cluster_at(*where, **more) as old:
+        return old.get("/version")["gitVersion"] == "reached"
 
 
 def pod_stream(*where, **more):
-    with cluster_at(*where, **more) as cluster, pytest.raises(connection.ClusterError) as caught:
-        open_websocket(cluster, "/exec", {})
+    with cluster_at(*where, **more) as old, pytest.raises(connection.ClusterError) as caught:
+        open_websocket(old, "/exec", {})
     if not caught.value.status:
         raise caught.value
     return caught.value.said == "reached"
@@ -159,3 +143,18 @@ def test_verification_stays_on(client, served, said, tmp_path, monkeypatch):
 def test_kubeconfig_may_name_the_server_or_skip_verification(client, setting, tmp_path, monkeypatch, recwarn):
     with serving(tmp_path, issue("server", ROOT, "127.0.0.2"), ROOT) as address:
         assert client(address, tmp_path, monkeypatch, **setting)
+
+
+def test_real_api_server_with_an_old_authority_is_reached(cluster, tmp_path, monkeypatch):  # noqa: F811
+    authority = cluster.folder / "old-ca.crt"
+    with (
+        urllib3.PoolManager(ca_certs=str(authority), server_hostname=OLD_NAME, retries=False) as plain,
+        pytest.raises(urllib3.exceptions.SSLError, match="Missing Authority Key Identifier"),
+    ):
+        plain.request("GET", f"{cluster.server}/version")
+    config = kubeconfig({"old": (cluster.server, authority, cluster.token, "default")})
+    config["clusters"][0]["cluster"]["tls-server-name"] = OLD_NAME
+    (tmp_path / "kubeconfig").write_text(json.dumps(config))
+    monkeypatch.setenv("KUBECONFIG", str(tmp_path / "kubeconfig"))
+    with closing(connection.connect("old")) as old, pytest.raises(connection.ClusterError, match='"absent" not found'):
+        open_websocket(old, f"{old.path('pods', 'absent')}/exec", {"command": "true", "stdout": "true"})

@@ -9,6 +9,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from tests.support.certificates import issue
 from tests.support.registry import _HASHED, USER
 
 NODE = "test-node"
@@ -16,6 +17,7 @@ ADDRESS = "10.200.0.1"
 # The node holds this address itself, so that in-cluster credentials work with no kube-proxy.
 API_SERVICE, API_PORT = "10.96.0.1", 443
 RUNTIME = "/run/containerd/containerd.sock"  # in the node's own /run
+OLD_NAME = "old.test"  # under this name the API server shows a certificate like an old EKS cluster's
 PAUSE = "localhost/pause:1"
 _CONTROLLERS = (
     "cronjob-controller",
@@ -54,6 +56,15 @@ def _certify(folder):
     (folder / "tls.crt").write_bytes(certificate.public_bytes(pem))
     (folder / "tls.key").write_bytes(key.private_bytes(pem, layout, serialization.NoEncryption()))
     return folder / "tls.crt", folder / "tls.key"
+
+
+def _certify_as_of_old(folder):
+    """As the API server's option takes it. Its authority is in old-ca.crt."""
+    authority = issue("kubernetes")
+    served = issue("kube-apiserver", authority, OLD_NAME)
+    for name, content in {"old-ca.crt": authority.pem, "old.crt": served.pem, "old.key": served.secret}.items():
+        (folder / name).write_bytes(content)
+    return f"{folder / 'old.crt'},{folder / 'old.key'}"
 
 
 def commands(folder, programs, token, ports):
@@ -120,6 +131,7 @@ def commands(folder, programs, token, ports):
             f"--advertise-address={ADDRESS}",
             f"--tls-cert-file={certificate}",
             f"--tls-private-key-file={key}",
+            f"--tls-sni-cert-key={_certify_as_of_old(folder)}",
             f"--token-auth-file={written('tokens.csv', f'{token},admin,admin,system:masters')}",
             "--authorization-mode=RBAC",
             "--service-cluster-ip-range=10.96.0.0/24",
