@@ -61,6 +61,8 @@ class Run:
             return replace(self, context=context)
         else:
             because = f"this runner has no {f'{wanted} ' if wanted else ''}GPU"
+            if request.gpu == "require" and (why := self.backend.why_gpus_are_missed):
+                because += f" that the run could use: {'; '.join(why)}"
         return replace(self, context=replace(self.context, accelerator=wanted or "none", no_gpu_because=because))
 
     @property

@@ -135,6 +135,7 @@ class Backend(ABC):
     early_seconds: float = 0  # of the first boot, that passed before it was asked for
     gpus_are_exclusive: bool = False  # only one session at a time can have them
     has_container_toolkit: bool = False  # NVIDIA's, whose hook enforces an image's NVIDIA_REQUIRE_*
+    why_gpus_are_missed: Sequence[str] = ()  # why `hardware` may lack GPUs that are there
 
     @abstractmethod
     def open(self, purpose: Purpose) -> Session: ...

@@ -69,6 +69,7 @@ class KubernetesBackend(Backend):
         self.config = image.config
         self.has_mounts = bool(found.container.mounts)
         self.notes = found.notes
+        self.why_gpus_are_missed = offer.notes
         self._cluster = cluster
         self._offer = offer
         self._wish = wish
