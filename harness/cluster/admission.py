@@ -13,7 +13,7 @@ from functools import partial
 from typing import TypeVar
 
 from harness.cluster import fitness
-from harness.cluster.claims import UNSEEN, Claim
+from harness.cluster.claims import GROUP, UNSEEN, Claim
 from harness.cluster.connection import NODES, Cluster, ClusterError, Object
 from harness.cluster.objects import selector
 from harness.model.errors import HarnessError
@@ -112,7 +112,9 @@ def quota_refusal(cluster: Cluster, error: ClusterError) -> NotAdmitted | None:
     if error.status != 403:
         return None
     where = f"the namespace '{cluster.namespace}' of the cluster '{cluster.context}'"
-    said = error.said.partition("is forbidden: ")[2] or error.said
+    # A claim's refusal keeps its kind: newer clusters charge it to the same quota as a pod's nvidia.com/gpu.
+    is_of_a_claim = error.said.startswith(f"resourceclaims.{GROUP}")
+    said = error.said if is_of_a_claim else error.said.partition("is forbidden: ")[2] or error.said
     look = f"kubectl --context {cluster.context} -n {cluster.namespace} describe quota"
     if found := _OVER_QUOTA.search(said):
         requested, limited = (dict(pair.split("=") for pair in found[group].split(",")) for group in (2, 4))
