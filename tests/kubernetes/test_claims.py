@@ -3,6 +3,7 @@
 import json
 import shlex
 import signal
+import time
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from types import SimpleNamespace
@@ -20,14 +21,16 @@ from harness.targets.kubernetes import image
 from harness.targets.kubernetes.pod_template import PodTemplate
 from harness.targets.kubernetes.pods import Pods
 from harness.targets.kubernetes.startup import Startup
-from tests.kubernetes.runs import AFTER, HOLD, KERNEL, TOP, TRUE, Together, notes, qualify, running_pod, start
+from tests.kubernetes.runs import AFTER, HOLD, KERNEL, TOP, TRUE, Together, notes, qualify, run_in, running_pod, start
 from tests.support.cli import Harness, eventually
 from tests.support.cluster_dra import AMD, NVIDIA, claims_in, drivers, published
 from tests.support.cluster_fleet import TAINT, Tiny, node, simulated
 from tests.support.drivers import standin_driver
 from tests.support.hardware import amd_host, nvidia_job
+from tests.support.nights import jobs, run_night, write_plan
 
 MIG = "mig.nvidia.com"
+SINCE_THE_FIRST_RELEASE = ("resourceclaims", "resourceslices", "pods/log", "pods/portforward")
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +54,7 @@ def without(namespace, *resources):
     shipped = {each["kind"]: each for each in cluster.shipped("rbac.yaml", namespace.name)}
     for role in (shipped["Role"], shipped["ClusterRole"]):
         role["rules"] = [rule for rule in role["rules"] if rule["resources"][0] not in resources]
-    shipped["ClusterRole"]["metadata"]["name"] = name = "-".join(("without", *resources))
+    shipped["ClusterRole"]["metadata"]["name"] = name = namespace.name
     shipped["ClusterRoleBinding"]["roleRef"]["name"] = name
     cluster.api("DELETE", f"{bindings}/{namespace.name}")
     for kind in ("Role", "ClusterRole", "ClusterRoleBinding"):
@@ -96,6 +99,8 @@ def terminated(harness, namespace, working):
 
 def killed(harness, namespace, working):
     process, finish, pod = holding(harness, namespace, working, "cuda")
+    # Before its probe has come, a container would wait two minutes for it.
+    eventually(lambda: run_in(namespace, pod["metadata"]["name"], "turn-1", "test -e /tmp/begun") or time.sleep(0.5))
     held = allocated(namespace)
     process.kill()
     finish()
@@ -116,8 +121,20 @@ def started(harness, namespace, working):
 
 
 def with_an_old_role(harness, namespace, working):
-    without(namespace, "resourceclaims", "resourceslices")
+    without(namespace, *SINCE_THE_FIRST_RELEASE)
     return qualify(harness, namespace, working, TRUE, "--gpu", "auto")
+
+
+def at_night(harness, namespace, working):
+    """A plan requires GPUs, of a cluster whose account may claim them and of one whose account may not."""
+    plan = f"images: [{{name: app, image: '{working}'}}]\nscenarios: gpu.yaml\ntargets: [k8s:new, k8s:old]"
+    write_plan(harness, plan, gpu=f"version: 1\n{TOP}\nchecks: [{KERNEL}}}]")
+    with namespace.cluster.namespace() as old:
+        without(old, *SINCE_THE_FIRST_RELEASE)
+        kubeconfig = namespace.cluster.write_kubeconfig(harness.folder / "kubeconfig", new=namespace, old=old)
+        run_night(harness, env={"KUBECONFIG": str(kubeconfig)}).expect(3)
+    eventually(lambda: not claims_in(namespace))
+    return jobs(harness)
 
 
 @pytest.fixture(scope="module")
@@ -134,7 +151,9 @@ def runs(cluster, working, tmp_path_factory):
 
         return told
 
-    return Together({story: run(story) for story in (finished, terminated, killed, started, with_an_old_role)})
+    return Together(
+        {story: run(story) for story in (finished, terminated, killed, started, with_an_old_role, at_night)}
+    )
 
 
 def test_gpus_in_resource_slices_are_claimed_and_used(runs):
@@ -174,6 +193,12 @@ def test_old_role_runs_as_before_and_is_told_what_it_could_not_see(runs):
     run = runs[with_an_old_role].expect(0)
     assert run.report["scope"] == "cpu-only"
     assert "may not list resourceslices" in notes(run)
+
+
+def test_nightly_claims_gpus_and_blames_the_role_where_it_may_not(runs):
+    new, old = (runs[at_night][f"app/gpu/{context}"] for context in ("new", "old"))
+    assert (new["verdict"], new["scope"], old["verdict"]) == ("qualified", "gpu", "incomplete")
+    assert f"has no cuda GPU that the run could use: {claims.UNSEEN}" in old["reason"]
 
 
 @pytest.fixture
@@ -245,7 +270,7 @@ def test_busy_gpu_or_quota_is_waited_for(cluster, namespace, account, quota):
         place()
         assert allocated(namespace) == [(NVIDIA, "gpu-0")]
         remove_pods(namespace)
-    assert ("exceeded quota" if quota else "cannot allocate all claims") in heard[1]
+    assert ('"harness-claims-2" is forbidden: exceeded quota' if quota else "cannot allocate all claims") in heard[1]
 
 
 def test_claim_that_a_killed_run_left_in_the_queue_goes_with_clean(namespace, account):
@@ -313,6 +338,13 @@ def test_role_that_may_not_claim_is_told_so(namespace, account):
     without(namespace, "resourceclaims")
     offer = nodes.survey(account, PodSettings())
     assert (offer.gpu_hosts, "may not create resourceclaims" in offer.notes[0]) == ({}, True)
+
+
+def test_old_role_uses_a_device_plugin_with_no_word_of_claims(cluster, namespace, account):
+    without(namespace, *SINCE_THE_FIRST_RELEASE)
+    with simulated(cluster, {"a": node(capacity={"nvidia.com/gpu": "1"})}) as pool:
+        offer = nodes.survey(account, PodSettings(node_selector={"pool": pool}))
+    assert (list(offer.gpu_hosts), offer.claimed, offer.notes) == (["cuda"], {}, [])
 
 
 def test_prewarm_counts_nodes_with_either_kind_of_gpu_and_says_what_it_cannot_see(cluster, namespace, account):
