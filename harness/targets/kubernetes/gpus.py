@@ -24,7 +24,10 @@ def gpus_given(
     else:
         vendors, nodes = probe.ask(Hardware()), probe.ask(devices.Nodes())
     if not (vendor := vendors[accelerator]).has_nodes:
-        fix = "set `runtime_class` (often `nvidia`), or check the GPU's plugin and the container toolkit there"
+        fix = (
+            "set `runtime_class` (often `nvidia`), or check the GPU's plugin and the container toolkit there;"
+            " claimed GPUs need CDI turned on in the node's runtime"
+        )
         raise HarnessError(f"{node} granted the pod its GPUs, but the container has no GPU device", fix)
     seen = devices.given(accelerator, vendor.gpus, nodes, {})
     if len(seen) != count:  # the kernel's files do not say which are this pod's; a `gpu` check will
