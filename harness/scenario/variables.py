@@ -13,7 +13,7 @@ from harness.model.spec import derived
 NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _USE = re.compile(r"\$\$\{|\$\{([^{}]{0,200})\}|\$\{")
 _LITERAL = "write $${ for a literal ${"
-_PATTERNS = ("matches", "not_matches")
+_PATTERNS = ("matches", "not_matches", "header_matches", "not_header_matches")
 _OUTPUT_PATTERNS = ("stdout", "stderr", "not_stdout", "not_stderr")
 
 

@@ -20,8 +20,35 @@ LATE = (
 - {id: nobody, kind: account, inside: up, user: absent}
 - {id: slow, kind: command, inside: up, run: sleep 600, timeout: 1s}
 - {id: floods, kind: command, inside: up, run: head -c 9M /dev/zero, not_stdout: a}
+- {id: login, kind: http, inside: up, url: 'http://localhost:8000', method: POST, body: madeUpToken, status: 204,
+   headers: {authorization: Bearer madeUpToken}}
+- {id: front, kind: command, inside: up, run: 'python3 /front.py >/dev/null 2>&1 &'}
+- {id: four, kind: port, inside: up, wait: 5m, port: 8080, addresses: 127.0.0.1}
+- {id: six, kind: port, inside: up, port: 8080, protocol: tcp6}
+- {id: leaves, kind: http, inside: up, url: 'http://localhost:8080', follow: true, status: 302}
 - {id: kills, kind: http, inside: up, url: 'http://localhost:8000/die'}
 - {id: after, kind: port, inside: up, port: 22, listening: false}
+"""
+)
+FRONT = """\
+import socket
+front = socket.create_server(("127.0.0.1", 8080))
+while peer := front.accept()[0]:
+    peer.recv(9999)
+    peer.sendall(b"HTTP/1.0 302 Found\\r\\nLocation: https://localhost/\\r\\n\\r\\n")
+    peer.close()
+"""
+# For the other targets. Those with `no` in their id fail.
+ELSEWHERE = (
+    UP % ""
+    + """\
+- {id: port, kind: port, inside: up, wait: 5m, port: 8000}
+- {id: process, kind: process, inside: up, name: server}
+- {id: no-probe, kind: process, inside: up, name: python3}
+- {id: http, kind: http, inside: up, url: 'http://localhost:8000', matches: says}
+- {id: streams, kind: command, inside: up, run: 'echo a; echo b >&2; exit 3', exit: 3, stderr: b, not_stdout: b}
+- {id: file, kind: file, inside: up, path: /usr/local/bin/server, mode: 0755, matches: serve_forever}
+- {id: no-file, kind: file, inside: up, path: /absent}
 """
 )
 CLOSED = "- {id: closed, kind: port, inside: up, port: 22, listening: false}\n"
@@ -29,7 +56,7 @@ CLOSED = "- {id: closed, kind: port, inside: up, port: 22, listening: false}\n"
 
 @pytest.fixture(scope="module")
 def runs(module_harness, images):
-    image = starting(images, "RUN chmod 700 /root", CMD=["server"])
+    image = starting(images, "RUN chmod 700 /root", files={"/front.py": FRONT}, CMD=["server"])
     asks = "- {id: asks, kind: http, inside: up, wait: 2m, url: 'http://localhost:8000', matches: native}"
     cases = {
         "late": (image, LATE),
@@ -50,11 +77,18 @@ def test_they_share_the_container_and_its_user_and_can_wait(runs):
         ("nobody", "account.missing"),
         ("slow", "command.timeout"),
         ("floods", "run.could-not-tell"),
+        ("six", "port.closed"),
+        ("leaves", "run.could-not-tell"),
         ("after", "start.exited"),
     ],
 )
 def test_what_was_not_seen_to_hold_does_not_pass(runs, name, code):
     assert [problem["code"] for problem in runs["late"].expect(1)[name]["problems"]] == [code]
+
+
+def test_a_login_that_the_server_repeats_is_masked(runs):
+    assert "HTTP 200: ***" in runs["late"].says("login")
+    assert "madeUpToken" not in runs["late"].everything()
 
 
 def test_a_command_that_ends_at_once_fails(runs):
