@@ -11,7 +11,8 @@ _NOT_ITS_USER = "this target runs as the caller, who owns every file, and not as
 
 def judged_without(check: Check, context: Context) -> Outcome | None:
     """None if all of a `file` or `tree` check can be judged."""
-    session, reasons = context.session, {}
+    session = context.session
+    reasons: dict[str, str] = {}
     if session.hides_owners:
         reasons |= {key: session.hides_owners for key in ("owner", "group") if getattr(check, key)}
     if session.runs_as_the_caller:  # that the caller is denied something says nothing of anyone else
