@@ -52,7 +52,8 @@ def test_owner(host):
     assert host.file("/data/own/skys").user != "root"
 """
 SKIPPED = {
-    "pytest/test_owner": "every file as the caller's",
+    "size": "only the compressed size is known",
+    "pytest::test_image.py::test_owner": "every file as the caller's",
     "restricted": "Apptainer has its own rules",
     "device-groups": "the caller's groups",
     "restart": "restart",
@@ -78,6 +79,6 @@ def test_apptainer_gives_dockers_results_or_says_why_not(runs):
 
     on_docker, under_apptainer = map(results, runs)
     assert under_apptainer == on_docker | dict.fromkeys(SKIPPED, ("skipped", [])), runs[1].stdout
-    assert {"cold", "absent", "packages", "licenses", "size", "jit", "process"} <= set(runs[1].failed)
+    assert {"cold", "absent", "packages", "licenses", "plugins", "jit", "process"} <= set(runs[1].failed)
     for check, reason in SKIPPED.items():
         assert reason in runs[1].says(check)
