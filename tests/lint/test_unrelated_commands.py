@@ -106,3 +106,12 @@ def test_sync_with_unknown_options_is_still_lost_in_a_mount(judge):
 @pytest.mark.parametrize("command", [f"find {CACHE} -name '*.a' -delete", f"if [ -e /x ]; then rm -r {CACHE}/a; fi"])
 def test_removal_does_not_bring_back_a_cache(judge, command):
     assert "is not kept" in judge(pattern(f"{SHIP}\nRUN uv cache clean\nRUN {command}"))["sync"]
+
+
+def test_compiling_adds_bytecode_and_changes_nothing_else(judge):
+    checks = f"""
+        - {{id: fresh, kind: uv-lock, project: {PROJECT}}}
+        - {{id: bare, kind: file, path: {PROJECT}/src/__pycache__, exists: false}}
+    """
+    said = judge(f"FROM debian\nWORKDIR {PROJECT}\nCOPY project .\nRUN python3 -m compileall -q .", checks)
+    assert {name: text[:6] for name, text in said.items()} == {"bare": "warned"}

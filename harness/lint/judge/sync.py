@@ -244,8 +244,8 @@ class Sync:
             if surely := self._absent([*(warming for warming, _ in known), *possible]):
                 known += [(warming, warming.selection) for warming in possible if warming.selection]
                 absent, vague = surely, []
-        found = f"no {_named(absent) if absent else listing(lacking)}"
         by_name = self._lacking_flags([selection for _, selection in known])
+        found = f"no {_named(absent)}" if absent else f"no sync with {listing(by_name or lacking)}"
         if vague:
             doubt = Doubt(vague[0].line, "what this RUN adds to the cache is known only when it runs")
             yield needs_build(f"whether the cache holds {listing(by_name or lacking)}", doubt, line)

@@ -71,8 +71,9 @@ def _python(process: Process, words: Sequence[str]) -> None:
             for folder in Arguments.of(rest, ("--prompt",)).operands:
                 process.doubt(folder, "this RUN makes a venv there")
                 process.write(f"{folder}/pyvenv.cfg")
-        case ["--version" | "-V"]:
-            pass
+        case ["-m", "compileall", *rest]:
+            for folder in Arguments.of(rest, ("-j", "-x", "-o", "-r")).operands:
+                process.may_fill(folder, "this RUN writes bytecode there", deep=True)
         case _:
             raise NotUnderstood
 

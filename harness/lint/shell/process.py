@@ -124,11 +124,18 @@ class Process:
         if UNKNOWN not in (path := self.path(word)):
             self.stage.note_unlisted(self.stage.files.real(path), Doubt(self.line, cause))
 
-    def may_fill(self, word: str, cause: str) -> None:
+    def may_fill(self, word: str, cause: str, deep: bool = False) -> None:
         """It is likely to add to a folder, and leaves what is there alone."""
+        doubt = Doubt(self.line, cause)
+
+        def filled(node: Node) -> Node:
+            if node.kind in ("file", "symlink"):
+                return node
+            return opened(replace(node, children=node.children.changed(filled, "filled")) if deep else node, doubt)
+
         if UNKNOWN not in (path := self.path(word)):
-            files, node, doubt = self.stage.files, self.get(word), Doubt(self.line, cause)
-            self.stage.files = files.put(files.real(path), opened(node, doubt) if node else anything(doubt))
+            files, node = self.stage.files, self.get(word) or anything(doubt)
+            self.stage.files = files.put(files.real(path), filled(node))
             self.may_create(word, cause)
 
     def may_add_to(self, folders: Iterable[str], cause: str) -> None:
