@@ -82,8 +82,7 @@ def test_missing_dockerfile_is_named(build):
     assert "there is no Dockerfile at" in build("", "dockerfile: Other").expect(2).stderr
 
 
-def test_source_is_linted_first_but_the_real_image_has_the_last_word(build, harness):
-    harness.write("context/make.py", "open('/built', 'w').write('yes')\n")
-    run = build("COPY make.py /tools/\nWORKDIR /tools\nRUN python3 make.py").expect(0)
+def test_source_is_linted_first_but_the_real_image_has_the_last_word(build):
+    run = build('RUN rm -f /built && printf yes > "$(echo /built)"').expect(0)  # lint sees only the removal
     assert run.statuses == {"lint.built": "warned", "built": "passed"}
     assert [step["name"] for step in run.report["steps"]][:2] == ["lint", "build"]
