@@ -120,7 +120,8 @@ class _Search:
 
 def _repositories(subjects: Sequence[Subject]) -> tuple[list[Reference], list[Reference]]:
     """Those to ask first, and those that only a short name points to: that may be a local build's."""
-    likely, guessed = {}, {}
+    likely: dict[str, Reference] = {}
+    guessed: dict[str, Reference] = {}
     for each in subjects:
         with suppress(ValueError):
             if not each.is_from_containerd_store or (each.repository and each.config_digest):
