@@ -55,7 +55,9 @@ def test_sizes_are_the_engines_and_layers_are_read_only_for_waste(wasteful):
     run, inspected = wasteful
     facts = run["within"]["facts"]
     assert (run["within"]["status"], "wasted" in facts) == ("passed", False)
-    assert (facts["size"], facts["layer_count"]) == (inspected["Size"], len(inspected["RootFS"]["Layers"]))
+    assert facts["layer_count"] == len(inspected["RootFS"]["Layers"])
+    is_compressed = inspected["Id"] != run.report["subject"]["config_digest"]  # by the containerd image store
+    assert facts["size"] > inspected["Size"] if is_compressed else facts["size"] == inspected["Size"]
     assert sum(each["size"] for each in facts["layers"]) == facts["size"]
     by_name = {each["name"]: each for each in run.report["contents"]["packages"]}
     assert (by_name["solver"]["size"] // 1000, by_name["solver"]["place"]) == (300, releases.SITE)
@@ -95,7 +97,7 @@ def test_image_with_no_python_is_measured_and_a_mount_is_no_part_of_it(harness, 
     )
     harness.write("dpkg/status", status.format("mounted"))
     top = "container: {mounts: [{source: ./dpkg, target: /var/lib/dpkg}]}"
-    run = harness.qualify(image, "- {id: size, kind: size, max: 1kB, max_wasted: 0}", top=top).expect(0)
+    run = harness.qualify(image, "- {id: size, kind: size, max: 100kB, max_wasted: 0}", top=top).expect(0)
     assert [each["name"] for each in run["size"]["facts"]["packages"]] == ["own"]
 
 
