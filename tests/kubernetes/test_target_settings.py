@@ -48,8 +48,8 @@ def test_options_overrule_the_file(harness):
 
 
 def test_stored_settings_still_open():
-    settings = pod_settings(ROOT / "tests/stored/pod-1.yaml")
-    assert settings.model_fields_set == set(type(settings).model_fields)
+    samples = [pod_settings(path) for path in (ROOT / "tests/stored").glob("pod-*.yaml")]
+    assert {key for sample in samples for key in sample.model_fields_set} == set(type(samples[0]).model_fields)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,2 @@
+version: 1
+device_class: mig.nvidia.com
