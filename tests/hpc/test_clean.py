@@ -11,16 +11,14 @@ from pathlib import Path
 
 import pytest
 
+from tests.hpc.small import image, login
 from tests.support.cli import eventually
 from tests.support.nights import GATED
 
+__all__ = ["image", "login"]
+
 DAY = 86400
 HELD = ("--hold", "--parsable", "--output=/dev/null", "--wrap=true", "--job-name=harness-0123456789ab")
-
-
-@pytest.fixture
-def login(slurm, shelf):
-    return shelf.signed_in(slurm.user.harness())
 
 
 @pytest.fixture
@@ -44,27 +42,23 @@ def clean(harness, *options):
     return {item["name"]: f"{item['status']}: {item['reason']}" for place in places for item in place["items"]}
 
 
-def begin(login, image, *options):
+def begin(login, image, *options, env=None):
     login.write("gate/empty", "")
     out = f"out-{time.monotonic_ns()}"
     return login.start(
-        "qualify", "--image", image, "--scenario", login.write("gated.yaml", GATED), "--out", out, *options
+        "qualify", "--image", image, "--scenario", login.write("gated.yaml", GATED), "--out", out, *options, env=env
     )
 
 
-def signal_all(process, *numbers):
+def kill_all(process):
     """As when its machine fails."""
     family = [process.pid]
     for parent in family:
         family += map(int, subprocess.run(["pgrep", "-P", str(parent)], capture_output=True).stdout.split())
-    for number in numbers:
+    for number in (signal.SIGSTOP, signal.SIGKILL):
         for pid in family:
             with suppress(ProcessLookupError):
                 os.kill(pid, number)
-
-
-def kill_all(process):
-    signal_all(process, signal.SIGSTOP, signal.SIGKILL)
     process.communicate()
 
 
@@ -107,15 +101,15 @@ def test_only_the_jobs_of_runs_that_are_surely_dead_are_cancelled(slurm, login, 
     login.finish(alive).expect(0)
 
 
-def test_converted_image_goes_when_it_is_old_and_no_run_has_it(login, elsewhere, shelf, images):
+def test_converted_image_goes_when_it_is_old_and_no_run_has_it(slurm, login, elsewhere, image):
     store = login.user.new_folder() / "harness"
     login.env["APPTAINER_CACHEDIR"] = str(store.parent)
     assert (clean(login, "--apptainer"), store.exists()) == ({}, False)
-    image = shelf.push(images.base, "base")
 
-    killed = begin(login, image, "--target", "apptainer")
+    stuck = login.write("stuck/apptainer", "#!/bin/sh\n[ $1 = --version ] || exec sleep 900")
+    stuck.chmod(0o755)
+    killed = begin(login, image, "--target", "apptainer", env={"PATH": f"{stuck.parent}:{login.env['PATH']}"})
     (work,) = eventually(lambda: list(store.glob("*.unfinished-*/work")), 600)
-    signal_all(killed, signal.SIGSTOP)
     unfinished = str(work.parent)
     assert clean(login, "--apptainer") == {unfinished: "kept: a run has locked it"}
     kill_all(killed)
@@ -124,13 +118,13 @@ def test_converted_image_goes_when_it_is_old_and_no_run_has_it(login, elsewhere,
     assert clean(elsewhere, "--apptainer", "--dry-run") == {unfinished: "planned: its run expired 24h ago"}
     assert clean(login, "--apptainer") == {unfinished: "removed: its run's process has ended"}
 
-    running = begin(login, image, "--target", "apptainer")
-    eventually(lambda: (login.folder / "gate/reached").exists(), 600)
+    slurm.occupy()
+    waiting, _ = queued(slurm, login, image)
     (converted,) = map(str, store.glob("*.sandbox"))
     os.utime(converted, (time.time() - 20 * DAY,) * 2)
     assert clean(login, "--apptainer") == {converted: "kept: a run has locked it"}
-    login.write("gate/open", "")
-    login.finish(running).expect(0)
+    waiting.terminate()
+    login.finish(waiting).expect(143)
     precious = login.write("precious/file", "")
     (link := store / f"sha256-{'0' * 64}.sandbox").symlink_to(precious.parent)
     (store / "notes").mkdir()

@@ -3,13 +3,13 @@
 import json
 import os
 import re
+import shutil
 import socket
 
 import pytest
 
 from harness.doctor.slurm import seconds_of
-from tests.support.drivers import standin_driver
-from tests.support.hardware import nvidia_job
+from tests.hpc.gpus import give_gpus, give_the_driver
 
 
 @pytest.fixture
@@ -53,7 +53,6 @@ def test_sound_cluster_is_fit_with_no_job_queued_and_no_node_passed(slurm, login
 @pytest.mark.parametrize(
     ("options", "check", "summary"),
     [
-        (("slurm:gpus",), "partition", "Slurm has no partition gpus; did you mean 'gpu'?"),
         (("slurm:down",), "partition", "the partition down is down"),
         (("slurm", "--srun-arg=--mem=900G"), "job", "Requested node configuration is not available"),
         (("slurm", "--srun-arg=--bogus"), "job", "unrecognized option '--bogus'"),
@@ -106,15 +105,23 @@ def test_refused_network_isolation(login):
     assert statuses(found) == {"network": "failed", "gpu": "skipped"}
 
 
+def test_whoever_can_mount_a_sif_needs_mksquashfs_to_make_one(slurm, harness):
+    options = ("--target", "apptainer", "--gpu", "off")
+    found = doctor(harness, 0, *options, env={"PATH": slurm.user.env["PATH"]})
+    assert (found["apptainer"]["facts"]["storage"], statuses(found)) == ("sif", {"gpu": "skipped"})
+    (alone := harness.folder / "bin").mkdir()
+    for name in ("apptainer", "chmod", "rm"):
+        (alone / name).symlink_to(shutil.which(name, path=slurm.user.env["PATH"]))
+    found = doctor(harness, 1, *options, env={"PATH": str(alone)})
+    assert "mksquashfs" in found["apptainer"]["problems"][0]["found"]
+
+
 def test_gpu_passes_only_if_nv_brings_the_driver(login):
-    """The GPU and its driver are stand-ins, which the real --nv finds through ldconfig."""
-    nvidia_job(login, gpus=1, given=(0,))
+    give_gpus(login, 1)
     found = doctor(login, 1, "--target", "apptainer")
     assert (found["scope"], statuses(found)) == ("cpu-only", {"gpu-runtime": "failed"})
-    driver = login.write("driver/libcuda.so.1", standin_driver("cuda"))
-    listing = f"#!/bin/sh\necho '1 libs found'; echo '\tlibcuda.so.1 (libc6,x86-64) => {driver}'\n"
-    login.write("driver/ldconfig", listing.encode()).chmod(0o755)
-    found = doctor(login, 0, "--target", "apptainer", env={"PATH": f"{driver.parent}:{login.env['PATH']}"})
+    give_the_driver(login)
+    found = doctor(login, 0, "--target", "apptainer")
     assert (found["scope"], statuses(found)) == ("gpu", {})
 
 

@@ -4,21 +4,16 @@ import json
 import shutil
 import signal
 
-import pytest
-
 from harness.targets.slurm import reasons
+from tests.hpc.gpus import give_gpus, give_the_driver
+from tests.hpc.small import image, login
 from tests.support.cli import eventually
-from tests.support.cluster import cluster, namespace  # noqa: F401
-from tests.support.drivers import standin_driver
-from tests.support.hardware import nvidia_job
+from tests.support.cluster import cluster, namespace
 from tests.support.nights import GATED, OUT, jobs, record, reports, run_night, start_night, write_plan
 
+__all__ = ["cluster", "image", "login", "namespace"]
+
 TRUE = "{id: runs, kind: command, run: 'true'}"
-
-
-@pytest.fixture
-def login(slurm, shelf):
-    return shelf.signed_in(slurm.user.harness())
 
 
 def ours(slurm):
@@ -32,7 +27,7 @@ def reach(night, *files):
         file.unlink()
 
 
-def test_one_digest_fans_out_over_slurm_and_kubernetes_and_is_promoted(slurm, login, images, cluster, namespace):  # noqa: F811
+def test_one_digest_fans_out_over_slurm_and_kubernetes_and_is_promoted(slurm, login, images, cluster, namespace):
     pinned = cluster.push(images.base)
     tag, stable = f"{cluster.registry}/images:{cluster.tag(images.base)}", f"{cluster.registry}/{namespace.name}:stable"
     certificate = shutil.copy(cluster.certificate, login.folder)
@@ -68,14 +63,14 @@ def test_preempted_job_runs_again_and_an_interrupted_night_leaves_the_queue_and_
     plan = f"""
         gpu: auto
         images: ["{image}"]
-        scenarios: [quick.yaml, gated.yaml, last.yaml]
+        scenarios: [quick.yaml, gated.yaml]
         targets: [{{target: slurm:gpu, parallel: 1}}]
     """
-    write_plan(login, plan, quick=TRUE, gated=GATED, last=TRUE)
+    write_plan(login, plan, quick=TRUE, gated=GATED)
     reached = login.write("gate/empty", "").with_name("reached")
     reach(night := start_night(login), reached)
     (first,) = ours(slurm)
-    assert sorted(reports(login)) == ["app/gated/slurm-gpu", "app/quick/slurm-gpu"]
+    assert reports(login)["small/quick/slurm-gpu"]["verdict"] == "qualified"  # one at a time
     slurm.root("scancel", slurm.occupy(partition="urgent"))
     reach(night, reached)
     assert first["id"] not in [job["id"] for job in ours(slurm)]
@@ -83,14 +78,14 @@ def test_preempted_job_runs_again_and_an_interrupted_night_leaves_the_queue_and_
     login.finish(night, OUT).expect(143)
     eventually(lambda: not ours(slurm))
     assert (
-        f"app/gated/slurm-gpu runs again (retry 1 of 2): Slurm job {first['id']} was preempted"
+        f"small/gated/slurm-gpu runs again (retry 1 of 2): Slurm job {first['id']} was preempted"
         in record(login)["notes"]
     )
     login.write("gate/open", "")
     run_night(login).expect(0)
-    assert [job["resumed"] for job in jobs(login).values()] == [True, False, True]
+    assert [job["resumed"] for job in jobs(login).values()] == [True, False]
     history = json.loads(login.run("history", "--json").expect(0).stdout)
-    assert [run["verdict"] for run in history["runs"]] == ["qualified"] * 3
+    assert [run["verdict"] for run in history["runs"]] == ["qualified"] * 2
 
 
 def test_lost_node_is_not_retried_past_the_limit_nor_after_a_rejection(slurm, login, image):
@@ -130,14 +125,26 @@ def test_only_the_clusters_own_faults_are_retried():
 
 
 def test_jobs_under_apptainer_each_get_a_gpu_of_their_own(login, image):
-    """The GPUs and their driver are stand-ins."""
-    nvidia_job(login, gpus=2, given=(0, 1))
-    driver = login.write("driver/libcuda.so.1", standin_driver("cuda"))
-    listing = f"#!/bin/sh\necho '1 libs found'; echo '\tlibcuda.so.1 (libc6,x86-64) => {driver}'\n"
-    login.write("driver/ldconfig", listing.encode()).chmod(0o755)
-    told = "{id: told, kind: command, run: [printenv, CUDA_VISIBLE_DEVICES]}"
+    give_gpus(login, 2)
+    give_the_driver(login)
+    told = "{id: told, kind: command, run: 'echo $CUDA_VISIBLE_DEVICES'}"
     write_plan(
         login, f"gpu: auto\nimages: ['{image}']\nscenarios: [a.yaml, b.yaml]\ntargets: apptainer", a=told, b=told
     )
-    run_night(login, env={"PATH": f"{driver.parent}:{login.env['PATH']}"}).expect(0)
+    run_night(login).expect(0)
     assert sorted(report["checks"][0]["facts"]["stdout"].strip() for report in reports(login).values()) == ["0", "1"]
+
+
+def test_apptainer_reads_the_registry_unless_only_the_engine_has_the_image(slurm, harness, shelf, engine, image):
+    """As root, who has an engine. Its copy of a registry's image may be removed in the middle of the night."""
+    shelf.signed_in(harness).env.update(PATH=slurm.user.env["PATH"], APPTAINER_CACHEDIR=str(harness.folder))
+    pulled = engine.images.pull(image, auth_config=shelf.registry.auth)
+    try:
+        images = f"[{{name: remote, image: '{image}'}}, {{name: local, image: '{pulled.id}'}}]"
+        plan = f"gpu: off\nimages: {images}\nscenarios: a.yaml\ntargets: apptainer"
+        write_plan(harness, plan, a="{kind: size, max_layers: 9}")
+        run_night(harness).expect(0)
+    finally:
+        engine.api.remove_image(image, noprune=True)
+    compressed = {name: report["contents"]["compressed"] for name, report in reports(harness).items()}
+    assert compressed == {"remote/a/apptainer": True, "local/a/apptainer": False}

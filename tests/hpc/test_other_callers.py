@@ -2,14 +2,11 @@
 
 import sys
 
-import pytest
+from tests.hpc.small import image, login
+
+__all__ = ["image", "login"]
 
 TIME = "--time=7"
-
-
-@pytest.fixture
-def login(slurm, shelf):
-    return shelf.signed_in(slurm.user.harness())
 
 
 def last_job(slurm):
