@@ -28,7 +28,7 @@ def check() -> Finding:
         version = " ".join(commands.ask("srun", "--version")).rpartition(" ")[2]
     except HarnessError as error:
         return _stopped_by(error, "Slurm's commands, and a controller that answers them")
-    return passed(f"the controller answers Slurm {version}", {"version": version})
+    return passed(f"Slurm {version} is on PATH, and its controller answers", {"version": version})
 
 
 def check_partition(name: str | None, needs_gpu: bool) -> Finding:

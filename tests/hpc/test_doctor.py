@@ -8,7 +8,9 @@ import socket
 
 import pytest
 
+from harness.doctor.options import Options
 from harness.doctor.slurm import seconds_of
+from harness.model.errors import InputError
 from tests.hpc.gpus import give_gpus, give_the_driver
 
 
@@ -128,16 +130,17 @@ def test_gpu_passes_only_if_nv_brings_the_driver(login):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        (("--target", "k8s:eu"), "doctor checks docker, apptainer or slurm"),
-        (("--target", ""), "doctor checks docker, apptainer or slurm"),
-        (("--srun-arg=-t5",), "--srun-arg is for Slurm"),
-        (("--target", "slurm", "--srun-arg=-pgpu"), "sets srun's --partition itself"),
-        (("--target", "apptainer", "--engine"), "--engine is for Docker"),
-        (("--target", "slurm", "--accelerator", "rocm"), "Slurm does not tell a GPU's maker"),
+        ({"target": "k8s:eu"}, "doctor checks docker, apptainer or slurm"),
+        ({"target": ""}, "doctor checks docker, apptainer or slurm"),
+        ({"srun_args": ["-t5"]}, "--srun-arg is for Slurm"),
+        ({"target": "slurm", "srun_args": ["-pgpu"]}, "sets srun's --partition itself"),
+        ({"target": "apptainer", "engine": True}, "--engine is for Docker"),
+        ({"target": "slurm", "accelerator": "rocm"}, "Slurm does not tell a GPU's maker"),
     ],
 )
-def test_command_line_that_makes_no_sense(harness, options, cause):
-    assert cause in harness.run("doctor", *options).expect(2).stderr
+def test_command_line_that_makes_no_sense(options, cause):
+    with pytest.raises(InputError, match=cause):
+        Options(**options)
 
 
 def test_slurms_times():
