@@ -25,7 +25,7 @@ def check() -> Finding:
         for name in ("srun", "squeue", "scancel", "sinfo"):
             commands.find(name)
         commands.jobs()
-        version = " ".join(commands.ask("srun", "--version")).rpartition(" ")[2]
+        version = commands.version()
     except HarnessError as error:
         return _stopped_by(error, "Slurm's commands, and a controller that answers them")
     return passed(f"Slurm {version} is on PATH, and its controller answers", {"version": version})

@@ -191,6 +191,24 @@ def test_nv_gives_the_jobs_gpus_and_the_hosts_driver(cluster_user, image):
     assert (report["scope"], report["runner"]["passthrough"], len(report["runner"]["gpus"])) == ("gpu", "--nv", 1)
 
 
+def test_scratch_folder_that_runs_no_program_is_an_error_and_no_rejection(cluster_user, image):
+    scratch = cluster_user.user.new_folder()
+    mount = f'mount -t tmpfs -o noexec none {scratch} && exec "$@"'
+    cluster_user.command[:0] = ["unshare", "--mount", "sh", "-c", mount, "sh"]
+    run = cluster_user.qualify(image, TRUE, *TARGET, env={"TMPDIR": scratch}).expect(2)
+    assert f"no program can run from {scratch}" in run.stderr
+
+
+def test_site_with_no_network_namespaces_is_named_and_its_way_out_keeps_a_sync_offline(harness, root, in_engine):
+    forbid = 'echo 0 > /proc/sys/user/max_net_namespaces && exec "$@"'
+    harness.command[:0] = ["unshare", "--map-root-user", "sh", "-c", forbid, "sh"]
+    checks = "- {id: sync, kind: uv-sync, project: /opt/app}"
+    assert "no network namespace" in harness.qualify(in_engine, checks, *TARGET, env=root).expect(2).stderr
+    top = "container: {network: host, read_only: false}"
+    run = harness.qualify(in_engine, checks, *TARGET, top=top, env=root).expect(0)
+    assert run["sync"]["facts"]["network"] == "seccomp"
+
+
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
 def test_killed_run_leaves_no_process_and_no_scratch_folder(cluster_user, image, number):
     scratch, word = cluster_user.user.new_folder(), f"600.{os.getpid()}{number}"

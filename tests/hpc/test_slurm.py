@@ -89,7 +89,8 @@ def test_broken_image_is_rejected_and_a_run_with_no_use_for_gpus_takes_none(slur
     slurm.occupy()
     run = login.qualify(image, "- {id: absent, kind: file, path: /absent}", "--target", "slurm").expect(1)
     assert run.failed == ["absent"]
-    assert run["absent"]["rerun"].startswith("srun apptainer exec ")
+    assert run["absent"]["rerun"].startswith("srun sh -c 'apptainer exec ")
+    assert "/absent" in slurm.user.run("sh", "-c", run["absent"]["rerun"]).stderr
     assert_nothing_is_left(slurm, login)
 
 
@@ -121,6 +122,15 @@ def test_job_that_waits_too_long_is_an_error_and_leaves_the_queue(slurm, login, 
 def test_job_that_cannot_be_had_is_an_error_that_names_the_cause(slurm, login, image, options, cause):
     assert_is_an_error(login.qualify(image, TRUE, "--target", *options), cause)
     assert_nothing_is_left(slurm, login)
+
+
+def test_step_that_slurm_does_not_start_is_no_fault_of_the_entrypoint(slurm, login, image):
+    """The real srun refuses a step that is larger than its job. That begins with the entrypoint's container."""
+    larger = 'case "$*" in *--overlap*" server "*) set -- --cpus-per-task=9 "$@";; esac; exec /usr/bin/srun "$@"'
+    login.write("bin/srun", f"#!/bin/sh\n{larger}\n").chmod(0o755)
+    login.env["PATH"] = f"{login.folder}/bin:{login.env['PATH']}"
+    run = login.qualify(image, TRUE, "--target", "slurm", top="container: {entrypoint: keep}")
+    assert (run.expect(2).failed, "Slurm did not start a step" in run.stdout + run.stderr) == ([], True)
 
 
 def preempt(slurm, job):

@@ -1,11 +1,13 @@
 """What a run asks of srun, and how it reads Slurm's answers."""
 
+from contextlib import nullcontext
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.model.container import Container
-from harness.model.errors import InputError
+from harness.model.errors import HarnessError, InputError
 from harness.targets.slurm import commands, options, partitions, reasons
 
 
@@ -83,11 +85,29 @@ def test_any_text_is_a_count_or_a_cause(text):
     assert "Slurm" in reasons.refused(text).message
 
 
+POLICY = (
+    "srun: error: Unable to allocate resources: "
+    "Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)"
+)
+
+
+def test_limit_that_no_wait_lifts_is_no_full_queue():
+    assert reasons.refused(f"srun: error: QOSMinGRES\n{POLICY}").message.endswith("outside the limit QOSMinGRES")
+    assert reasons.refused(POLICY).message.startswith("Slurm refused the job")
+
+
+@pytest.mark.parametrize(("version", "is_old"), [("20.11.9", True), ("21.08.5", True), ("24.11.3", False)])
+def test_slurm_whose_steps_cannot_share_gpus_is_refused(monkeypatch, version, is_old):
+    monkeypatch.setattr(commands, "ask", lambda *_: [f"slurm {version}"])
+    with pytest.raises(HarnessError, match=r"22\.05 or later") if is_old else nullcontext():
+        assert commands.version() == version
+
+
 @pytest.mark.parametrize(
     "said",
     [
         "srun: error: Slurm job queue full, sleeping and retrying",
-        "srun: error: QOSMaxSubmitJobPerUserLimit\nsrun: error: Unable to allocate resources: Job violates accounting",
+        f"srun: error: QOSMaxSubmitJobPerUserLimit\n{POLICY}",
         "srun: error: AssocMaxSubmitJobLimit",
     ],
 )

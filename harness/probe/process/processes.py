@@ -31,10 +31,13 @@ def environment(changes: Changes) -> dict[str, str]:
 
 
 def oom_kills() -> int:
-    """An engine shows a container its own cgroup at the top. A Slurm job's is further down."""
+    """An engine shows a container its own cgroup at the top. A Slurm job's is further down.
+
+    A setuid Apptainer shows no cgroup at all, which leaves the whole machine's count.
+    """
     own = dict(re.findall(r"^\d+:(memory|):(/.*)$", text_or_empty("/proc/self/cgroup"), re.MULTILINE))
     paths = [path.format(below) for kind, path in _OOM_COUNTERS.items() for below in (own.get(kind, ""), "")]
-    found = re.search(r"^oom_kill (\d+)", "".join(map(text_or_empty, paths)), re.MULTILINE)
+    found = re.search(r"^oom_kill (\d+)", "".join(map(text_or_empty, [*paths, "/proc/vmstat"])), re.MULTILINE)
     return int(found.group(1)) if found else 0
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 import stat
 import sys
@@ -19,7 +20,7 @@ from harness.targets import devices, own_python
 from harness.targets.answers import Vendor
 from harness.targets.apptainer import settings as rules
 from harness.targets.apptainer import store
-from harness.targets.apptainer.node import GPU_VARIABLES
+from harness.targets.apptainer.node import GPU_VARIABLES, Node
 from harness.targets.apptainer.sessions import ApptainerSession, Place
 from harness.targets.apptainer.settings import Settings
 from harness.targets.apptainer.sources import Source
@@ -81,7 +82,7 @@ class ApptainerBackend(Backend):
                 with suppress(ChannelLost):  # Python itself may come from a mount
                     return self._session(bare, self._python)
             return self._with_own_python(bare, no_python())
-        return self._boot(_changed(self._with_gpus, network="none") if purpose is Purpose.SYNC else self._with_gpus)
+        return self._boot(self._with_gpus)  # on the host's network, a sync gets a seccomp filter
 
     def open_restricted(self, restriction: Restriction) -> Session | None:
         if restriction.like != ApptainerSession.like:
@@ -179,7 +180,7 @@ class ApptainerBackend(Backend):
         try:
             return self._session(settings, self._python)
         except ChannelLost as lost:
-            raise _died(settings, lost) from None
+            raise _died(self._node, settings, lost) from None
 
     def _first_boot(self, settings: Settings) -> ApptainerSession:
         with suppress(ChannelLost):
@@ -217,7 +218,7 @@ class ApptainerBackend(Backend):
         try:
             return self._keep(ApptainerSession(self._place, settings, own_python.command(), why))
         except ChannelLost as lost:
-            raise _died(settings, lost) from None
+            raise _died(self._node, settings, lost) from None
 
     def _session(self, settings: Settings, python: str) -> ApptainerSession:
         return self._keep(ApptainerSession(self._place, settings, [python]))
@@ -234,8 +235,13 @@ def _changed(settings: Settings, **changes: object) -> Settings:
     return replace(settings, container=settings.container.model_copy(update=changes))
 
 
-def _died(settings: Settings, lost: ChannelLost) -> HarnessError:
+def _died(node: Node, settings: Settings, lost: ChannelLost) -> HarnessError:
     said = last_lines(lost.detail)
-    if settings.entrypoint and "FATAL" not in said:
+    if node.failed_to_launch(said):
+        return HarnessError("Slurm did not start a step of the job", "run it again", said)
+    if "network namespace" in said.lower():
+        fix = "ask the site to allow them, or set `container.network: host`; a sync is still kept off the network"
+        return HarnessError("this machine gives Apptainer no network namespace", fix, said)
+    if settings.entrypoint and not re.search(r"^(FATAL|ERROR) *:", said, re.MULTILINE):
         return swallowed_by(settings.entrypoint, said)
     return HarnessError("Apptainer could not start the image", "try apptainer exec on it, on that machine", said)

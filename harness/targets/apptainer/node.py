@@ -1,5 +1,6 @@
 """The machine that containers run on. A shell there keeps the run's scratch folders, until its input ends."""
 
+import os
 import threading
 import time
 from collections.abc import Mapping, Sequence
@@ -26,6 +27,7 @@ trap 'trap "" TERM HUP INT PIPE; wait; remove "$scratch" || {{ sleep 2; remove "
 trap exit TERM HUP INT PIPE
 trap state=resumed CONT
 printf '127.0.0.1 localhost %s\n::1 localhost\n' "$(uname -n)" > "$scratch/hosts"
+printf '#!/bin/sh\n' > "$scratch/runs"; chmod +x "$scratch/runs"; "$scratch/runs" 2>/dev/null || say noexec=yes
 say "scratch=$scratch"; say "machine=$(uname -m)"; say "cpus=$(nproc)"
 for file; do [ -r "$file" ] || say "unreadable=$file"; done
 for name in SLURM_JOB_ID SLURM_JOB_PARTITION SLURMD_NODENAME {" ".join(GPU_VARIABLES)}; do
@@ -82,6 +84,10 @@ class Node:
         """What a user puts in front of a command to run it there."""
         return []
 
+    def failed_to_launch(self, said: str) -> bool:
+        """Whether this error output shows that Apptainer was never reached."""
+        return False
+
     def make(self, folders: Sequence[str]) -> None:
         """Waits until those that were to be removed have left the disk."""
         self._tell(f"make {' '.join(folders)}")
@@ -108,6 +114,9 @@ class Node:
         while (line := self._line(seconds)) not in (None, "ready"):
             name, _, value = str(line).partition("=")
             self.facts[name] = value
+        if "noexec" in self.facts:  # Apptainer's binds keep that, and no library of a venv there would load
+            folder = os.path.dirname(self.facts.get("scratch", ""))
+            raise NodeLost(f"no program can run from {folder}: it is mounted noexec", "set TMPDIR to another folder")
         return line is not None
 
     def _tell(self, line: str) -> None:

@@ -83,14 +83,15 @@ class Settings:
         words = ["--containall", "--no-eval", *["--net", "--network", "none"] * (own.network == "none")]
         words += [*filter(None, [self.gpu_option]), "--pwd", self.config.workdir if self.config else "/"]
         words += ["--writable-tmpfs"] * self.has_writable_root
-        line = shlex.join([*prefix, "apptainer", "exec", *words])
+        line = shlex.join(["apptainer", "exec", *words])
         for source, target, read_only in self._asked_for("\0"):
             if source.startswith("\0"):
                 line += f' --bind "$(mktemp -d)":{shlex.quote(target)}'
             else:
                 line += f" --mount {shlex.quote(_mount(source, target, read_only))}"
         inside = [*self.entrypoint, *shell_words(argv, {**own.env, **env})]
-        return f'{line} --workdir "$(mktemp -d)" {shlex.join([str(self.image), *inside])}'
+        line += f' --workdir "$(mktemp -d)" {shlex.join([str(self.image), *inside])}'
+        return shlex.join([*prefix, "sh", "-c", line]) if prefix else line  # the folders must be made on the node
 
 
 def _mount(source: str, target: str, read_only: bool) -> str:

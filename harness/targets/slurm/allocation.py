@@ -5,6 +5,7 @@ and where those were killed too, the first step stops hearing from the harness, 
 """
 
 import os
+import re
 import threading
 import time
 from collections.abc import Mapping, Sequence
@@ -99,6 +100,9 @@ class Allocation(Node):
 
     def command_line(self) -> list[str]:
         return ["srun", *self._resources]
+
+    def failed_to_launch(self, said: str) -> bool:
+        return bool(re.search(r"^srun: error: (?!\S+: task \d+: )", said, re.MULTILINE))
 
     def require_well(self, thoroughly: bool = False) -> None:
         """The controller knows of an ending before any process is signalled, so it has the last word."""

@@ -1,6 +1,7 @@
 """The site's own Slurm commands."""
 
 import os
+import re
 import shutil
 import subprocess
 from dataclasses import dataclass
@@ -52,6 +53,15 @@ def ask(name: str, *arguments: str) -> list[str]:
     if ran.returncode:
         raise HarnessError(f"Slurm does not answer {name}: {last_lines(ran.stderr, 1)}", fix, last_lines(ran.stderr))
     return ran.stdout.splitlines()
+
+
+def version() -> str:
+    """Raises for one in which a step cannot share its job's GPUs and memory with another."""
+    found = " ".join(ask("srun", "--version")).rpartition(" ")[2]
+    if re.match(r"(1\d|2[01])\.", found):
+        fix = "start the job yourself, and use --target apptainer in it"
+        raise HarnessError(f"Slurm {found} is too old: 22.05 or later is needed", fix)
+    return found
 
 
 @dataclass(frozen=True)

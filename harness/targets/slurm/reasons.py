@@ -19,7 +19,7 @@ _ENDINGS = {
     r"^SUSPENDED$": ("was suspended, which spoils its time limits", f"{_AGAIN}, on a partition that does not suspend"),
     r"^CANCELLED$": ("was cancelled", _AGAIN),
 }
-FULL_QUEUE = re.compile(r"queue full|temporarily unable to accept job|Max\w*Submit\w*|job submit limit", re.IGNORECASE)
+FULL_QUEUE = re.compile(r"queue full|temporarily unable to accept job|Max\w*Submit\w*", re.IGNORECASE)
 # Reasons that no wait will change.
 _HOPELESS = re.compile(
     r"Partition(Config|Down|Inactive|NodeLimit|TimeLimit)|BadConstraints|Invalid(Account|QOS)|(Account|QOS)NotAllowed"
@@ -45,6 +45,8 @@ def refused(said: str) -> NodeLost:
     cause = last_lines(said, 1).removeprefix("srun: ").removeprefix("error: ") or "srun ended with no word"
     if found := FULL_QUEUE.search(said):
         return NodeLost(f"Slurm's queue is full: {found[0]}", "run it again when jobs have ended", last_lines(said))
+    if limit := re.search(r"\b(QOS|Assoc)[A-Z]\w+", said):  # the last line is the same for all of them
+        cause = f"it is outside the limit {limit[0]}"
     return NodeLost(f"Slurm refused the job: {cause}", _SITE_OPTIONS, last_lines(said))
 
 

@@ -7,7 +7,7 @@ from harness.model.units import count
 from harness.targets.apptainer.node import Node
 from harness.targets.apptainer.target import ApptainerTarget
 from harness.targets.base import Job
-from harness.targets.slurm import options, partitions
+from harness.targets.slurm import commands, options, partitions
 from harness.targets.slurm.allocation import Allocation
 
 
@@ -25,6 +25,7 @@ class SlurmTarget(ApptainerTarget):
         job, request = self._job, self._job.request
         partition, given = request.target.partition(":")[2] or None, options.as_words(request.srun_args)
         with self._journal.step("connect") as step:
+            commands.version()
             usable = partitions.survey(partition)
             most = max((each.most_gpus for each in usable), default=0)
             step.text = f"{', '.join(each.name for each in usable)}: up to {count(most, 'GPU')} on a node"
