@@ -194,11 +194,12 @@ def test_nv_gives_the_jobs_gpus_and_the_hosts_driver(cluster_user, image):
 def test_scratch_folder_that_runs_no_program_is_an_error_and_no_rejection(cluster_user, image):
     scratch = cluster_user.user.new_folder()
     mount = f'mount -t tmpfs -o noexec none {scratch} && exec "$@"'
-    cluster_user.command[:0] = ["unshare", "--mount", "sh", "-c", mount, "sh"]
+    cluster_user.command[len(cluster_user.user.as_root) : 0] = ["sh", "-c", mount, "sh"]
     run = cluster_user.qualify(image, TRUE, *TARGET, env={"TMPDIR": scratch}).expect(2)
     assert f"no program can run from {scratch}" in run.stderr
 
 
+@pytest.mark.usefixtures("as_root")  # which converts the image
 def test_site_with_no_network_namespaces_is_named_and_its_way_out_keeps_a_sync_offline(harness, root, in_engine):
     forbid = 'echo 0 > /proc/sys/user/max_net_namespaces && exec "$@"'
     harness.command[:0] = ["unshare", "--map-root-user", "sh", "-c", forbid, "sh"]

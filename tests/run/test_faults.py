@@ -85,12 +85,14 @@ def test_volume_that_was_there_before_is_kept(harness, images):
         volume.remove()
 
 
-def test_lack_of_memory_is_an_error_not_a_rejection(harness, images):
+@pytest.mark.parametrize("mounts", ["[]", "[{target: /sys/fs/cgroup, tmpfs: true}]"])
+def test_lack_of_memory_is_an_error_not_a_rejection(harness, images, mounts):
+    """A setuid Apptainer, too, shows no cgroup."""
     image = images.derive(
         "COPY hog.py /usr/lib/python3/dist-packages/", {"hog.py": "x = b'x' * (1 << 30)"}, images.base
     )
     checks = "- {id: run, kind: command, run: python3 -c 'import hog'}\n- {id: load, kind: imports, modules: hog}"
-    run = harness.qualify(image, checks, top="container: {memory: 100MiB}").expect(2)
+    run = harness.qualify(image, checks, top=f"container: {{memory: 100MiB, mounts: {mounts}}}").expect(2)
     assert run.statuses == {"run": "error", "load": "error"}
     assert all("ran out of memory" in run[name]["summary"] for name in run.statuses)
 
