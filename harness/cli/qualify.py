@@ -74,9 +74,11 @@ def qualify(
             metavar="WHERE", help="Where the checks run: docker, local, k8s:CONTEXT, apptainer or slurm[:PARTITION]."
         ),
     ] = "docker",
-    srun_arg: Annotated[
+    srun_args: Annotated[
         list[str] | None,
-        typer.Option(metavar="OPTION", help="On Slurm: an option for srun, as in --srun-arg=--time=30. Repeatable."),
+        typer.Option(
+            "--srun-arg", metavar="OPTION", help="On Slurm: an option for srun, as in --srun-arg=--time=30. Repeatable."
+        ),
     ] = None,
     pod: Annotated[
         Path | None,
@@ -151,7 +153,7 @@ def qualify(
         stall_seconds=stall_seconds,
         pod=pod_settings(pod, namespace, node_selector or ()),
         plain_http=plain_http or (),
-        srun_args=srun_arg or (),
+        srun_args=srun_args or (),
         gpus=selection.parse(gpus),
         passthrough=None if passthrough is Route.AUTO else cast(request.Route, passthrough.value),
     )

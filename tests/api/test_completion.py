@@ -15,4 +15,4 @@ try harness init --fr
 def test_bash_completes_commands_options_and_choices():
     env = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     ran = subprocess.run(["bash", "--norc", "-c", SCRIPT], capture_output=True, text=True, env=env, timeout=300)
-    assert ran.stdout.split() == ["qualify", "require", "--from-cst"], ran.stderr
+    assert ran.stdout.split() == ["qualify", "require", "--from-cst", "--from-goss"], ran.stderr

@@ -45,7 +45,7 @@ def written():
 
 def format_of(data):
     is_scenario = "extends" in data or any(isinstance(check, dict) for check in data.get("checks", ()))
-    other = "pod" if "tolerations" in data else "policy"
+    other = "pod" if {"tolerations", "device_class"} & data.keys() else "policy"
     return "plan" if "images" in data else "scenario" if is_scenario else other
 
 
