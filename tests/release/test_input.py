@@ -62,7 +62,8 @@ def test_manual_has_every_key_and_its_examples_load(harness):
     manual = (ROOT / "docs/guides/promote.md").read_text() + (ROOT / "docs/reference/settings.md").read_text()
     assert [key for key in (*Policy.model_fields, *RequiredScenario.model_fields) if f"`{key}`" not in manual] == []
     examples = re.findall(r"```yaml\n(# policy\.yaml.*?)```", manual, re.DOTALL)
-    assert [bool(load_policy(harness.write("policy.yaml", example)).scenarios) for example in examples] == [True, True]
+    policies = [load_policy(harness.write("policy.yaml", example)) for example in examples]
+    assert [bool(policy.scenarios or policy.targets) for policy in policies] == [True] * 3
 
 
 @pytest.mark.parametrize(
