@@ -86,7 +86,23 @@ def test_image_built_without_python_shows_true_owners_and_links(harness, images)
     assert run.statuses == {"owner": "failed", "link": "passed", "content": "passed", "status": "passed", "absent": "failed"}  # fmt: skip
 
 
+# What Podman answers until it has cleaned up after a container, which it mostly does too soon to be seen.
+SLOW_TO_CLEAN_UP = """
+import docker, requests, runpy
+attach, names = docker.APIClient.attach_socket, []
+def refusing(api, name, *more):
+    names.append(name)
+    if names.count(name) == 2:
+        (response := requests.Response()).status_code = 500
+        raise docker.errors.APIError("", response, "can only attach to created or running containers: container state improper")
+    return attach(api, name, *more)
+docker.APIClient.attach_socket = refusing
+runpy.run_module("harness", run_name="__main__")
+"""
+
+
 def test_command_is_started_asked_and_restarted(harness, podman, images):
+    harness.command[-2:] = ["-c", SLOW_TO_CLEAN_UP]
     python = starting(images, "HEALTHCHECK CMD true", CMD=["server"])
     for image in (python, native_server(images)):
         podman.images.load(images.client.api.get_image(image))
