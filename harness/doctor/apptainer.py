@@ -158,6 +158,7 @@ def _refusal(argv: Sequence[str]) -> str | None:
         ran = subprocess.run(
             argv,
             env=program.environment(),
+            cwd="/",
             stdin=subprocess.DEVNULL,
             capture_output=True,
             errors="replace",

@@ -135,6 +135,7 @@ def test_two_runs_at_once_convert_once_and_a_thinned_sandbox_is_made_again(clust
 @pytest.fixture(scope="module")
 def as_root(module_harness, in_engine, root):
     checks = f"{OWNERS}- {{id: private, kind: command, run: 'cat /data/own/skys; ! mknod /tmp/disk b 254 0'}}"
+    os.chown(module_harness.folder, 4321, 4321)  # so that root's user namespace cannot open the folder that it is in
     return module_harness.qualify(in_engine, checks, *TARGET, env=root).expect(1)
 
 

@@ -242,6 +242,6 @@ def _died(node: Node, settings: Settings, lost: ChannelLost) -> HarnessError:
     if "network namespace" in said.lower():
         fix = "ask the site to allow them, or set `container.network: host`; a sync is still kept off the network"
         return HarnessError("this machine gives Apptainer no network namespace", fix, said)
-    if settings.entrypoint and not re.search(r"^(FATAL|ERROR) *:", said, re.MULTILINE):
+    if settings.entrypoint and not re.search(r"FATAL: |ERROR  : ", said):
         return swallowed_by(settings.entrypoint, said)
     return HarnessError("Apptainer could not start the image", "try apptainer exec on it, on that machine", said)

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from harness.model.errors import HarnessError
 from harness.model.units import last_lines
@@ -78,7 +79,8 @@ class Node:
             raise self._why_lost()
 
     def launch(self, argv: Sequence[str], env: Mapping[str, str]) -> ProcessPipe:
-        return ProcessPipe(argv, {**program.environment(), **env}, _ENDING_SECONDS)
+        """Apptainer must be able to open its working folder, which root's user namespace may not."""
+        return ProcessPipe(argv, {**program.environment(), **env}, _ENDING_SECONDS, cwd=Path("/"))
 
     def command_line(self) -> list[str]:
         """What a user puts in front of a command to run it there."""

@@ -65,7 +65,7 @@ class ApptainerSession(Session):
         self._node.make(settings.folders(self._work))
         options = settings.options(f"{scratch}/{self._work}", f"{scratch}/hosts")
         inside = [*settings.entrypoint, *python[:-1], *probe_command(python[-1])]
-        argv = [place.apptainer.path, "--silent", "exec", *options, str(settings.image), *inside]
+        argv = [place.apptainer.path, "--silent", "--nocolor", "exec", *options, str(settings.image), *inside]
         self._pipe = self._node.launch(argv, settings.variables)
         try:
             self._channel = Channel(self._pipe, BOOT_SECONDS)
