@@ -86,8 +86,13 @@ class _Client(docker.APIClient):
 
 
 class Engine:
-    def __init__(self, otherwise: str = "use --target local", info: dict[str, Any] | None = None) -> None:
-        """`otherwise` is what the user can do with no engine, and `info` what it has already said of itself."""
+    def __init__(
+        self, otherwise: str = "use --target local", info: dict[str, Any] | None = None, is_expected: bool = True
+    ) -> None:
+        """`otherwise` is what the user can do with no engine, and `info` what it has already said of itself.
+
+        One that `is_expected` may only be restarting, so it is waited for.
+        """
         if info:
             self.info = info
         settings = _settings()
@@ -97,7 +102,7 @@ class Engine:
             return _Client(version="auto", timeout=_CONNECT_SECONDS, use_ssh_client=True, **settings)
 
         try:
-            self.api = retrying(connect)
+            self.api = retrying(connect) if is_expected else connect()
         except ENGINE_FAULTS as error:
             cause = reason(error)
             fix = f"start Docker, point DOCKER_HOST or a Docker context at an engine, or {otherwise}"

@@ -95,7 +95,7 @@ class Scheduler:
             return self._docker.engine
         if not self._docker and any(job.where.uses_apptainer for job in self._loaded.jobs):
             with suppress(HarnessError):
-                return Engine()
+                return Engine(is_expected=False)
         return None
 
     def _pinned(self, names: list[str], pin: pinning.Pin | HarnessError) -> None:

@@ -3,6 +3,8 @@ import json
 
 import pytest
 
+from harness.image.engine import Engine
+from harness.model.errors import HarnessError
 from tests.support.proxy import failing, proxy
 
 CHECKS = "- {kind: file, path: /etc/passwd}\n- {kind: command, run: 'true'}"
@@ -34,3 +36,12 @@ def test_current_context_is_honoured(harness, images, engine_socket):
 def test_unknown_context_is_not_silently_the_local_engine(harness):
     use_context(harness, "gpu-box", "unix:///nonexistent")
     assert "no Docker context named 'gpu-bx'" in harness.qualify("a", env={"DOCKER_CONTEXT": "gpu-bx"}).expect(2).stderr
+
+
+def test_engine_that_need_not_be_there_is_not_waited_for(monkeypatch, tmp_path):
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/absent.sock")
+    monkeypatch.setattr("time.sleep", (pauses := []).append)
+    for is_expected, waits in ((False, 0), (True, 3)):
+        with pytest.raises(HarnessError, match="no Docker engine"):
+            Engine(is_expected=is_expected)
+        assert len(pauses) == waits

@@ -88,7 +88,7 @@ class ApptainerTarget(Target):
         if self._job.request.from_registry:
             return None
         with suppress(HarnessError):
-            engine = Engine()
+            engine = Engine(is_expected=False)
             return engine if engine.inspect_image(reference) else None
         return None
 
