@@ -89,14 +89,17 @@ def test_image_built_without_python_shows_true_owners_and_links(harness, images)
 # What Podman answers until it has cleaned up after a container, which it mostly does too soon to be seen.
 SLOW_TO_CLEAN_UP = """
 import docker, requests, runpy
-attach, names = docker.APIClient.attach_socket, []
-def refusing(api, name, *more):
-    names.append(name)
-    if names.count(name) == 2:
-        (response := requests.Response()).status_code = 500
-        raise docker.errors.APIError("", response, "can only attach to created or running containers: container state improper")
-    return attach(api, name, *more)
-docker.APIClient.attach_socket = refusing
+def refuse(method, turn, words):
+    real, names = getattr(docker.APIClient, method), []
+    def refusing(api, name, *more, **options):
+        names.append(name)
+        if turn(names, name):
+            (response := requests.Response()).status_code = 500
+            raise docker.errors.APIError("", response, words)
+        return real(api, name, *more, **options)
+    setattr(docker.APIClient, method, refusing)
+refuse("attach_socket", lambda names, name: names.count(name) == 2, "can only attach: container state improper")
+refuse("remove_container", lambda names, name: names.count(name) == 1, "it has dependent containers")
 runpy.run_module("harness", run_name="__main__")
 """
 

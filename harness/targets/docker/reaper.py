@@ -34,7 +34,9 @@ class Reaper:
 
 
 def remove_container(engine: "Engine", name: str) -> None:
+    """Podman refuses while a container that shares this one's network is still removing itself."""
     import docker.errors
+    from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_fixed
 
     def remove() -> None:
         with suppress(docker.errors.NotFound):
@@ -47,14 +49,17 @@ def remove_container(engine: "Engine", name: str) -> None:
                     time.sleep(0.01)
                 engine.api.remove_container(name, force=True, v=True)
 
-    engine.call(f"remove the container {name}", remove)
+    is_too_soon = retry_if_exception(lambda error: "has dependent containers" in str(error))
+    patiently = Retrying(retry=is_too_soon, stop=stop_after_delay(30), wait=wait_fixed(0.1), reraise=True)
+    engine.call(f"remove the container {name}", lambda: patiently(remove))
 
 
 def sweep(engine: "Engine", label: str) -> None:
     import docker.errors
 
     mine = {"label": label}
-    for container in engine.call("list containers", lambda: engine.api.containers(all=True, filters=mine)):
+    found = engine.call("list containers", lambda: engine.api.containers(all=True, filters=mine))
+    for container in sorted(found, key=lambda each: -each["Created"]):  # an observer before what it watches
         remove_container(engine, container["Id"])
     for volume in engine.call("list volumes", lambda: engine.api.volumes(filters=mine)).get("Volumes") or []:
         with suppress(docker.errors.APIError):  # another run has mounted it by name
