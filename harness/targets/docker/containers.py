@@ -10,7 +10,6 @@ from datetime import datetime
 from typing import Any, TypeVar
 
 import docker.errors
-from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_fixed
 
 from harness.image.engine import ENGINE_FAULTS, Engine, explained, reason, retrying
 from harness.model.errors import HarnessError, ImageFault, OutOfMemory
@@ -89,9 +88,7 @@ class Containers:
         return _starting(settings, attempt)
 
     def start_created(self, settings: Settings, name: str) -> Stream:
-        """Podman says that a container has ended before it has cleaned up, and refuses it until then."""
-        is_too_soon = retry_if_exception(lambda error: "container state improper" in str(error))
-        patiently = Retrying(retry=is_too_soon, stop=stop_after_delay(60), wait=wait_fixed(0.1), reraise=True)
+        patiently = podman.waiting_out("container state improper", 60)
         return _starting(settings, lambda: patiently(self._attach_and_start, name, stdin=False))
 
     def _attach_and_start(self, name: str, stdin: bool) -> Stream:

@@ -10,11 +10,18 @@ from contextlib import contextmanager
 from typing import Any
 
 import docker.errors
+from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_fixed
 
 from harness.image.engine import Engine, explained
 from harness.targets.docker import lease
 from harness.targets.docker.archive import ArchiveFilesystem
 from harness.targets.docker.settings import Settings
+
+
+def waiting_out(refusal: str, seconds: float) -> Retrying:
+    """Podman says that a container has ended before it has cleaned up, and refuses some requests until then."""
+    is_too_soon = retry_if_exception(lambda error: refusal in str(error))
+    return Retrying(retry=is_too_soon, stop=stop_after_delay(seconds), wait=wait_fixed(0.1), reraise=True)
 
 
 def create_volumes(engine: Engine, settings: Settings) -> None:

@@ -36,7 +36,8 @@ class Reaper:
 def remove_container(engine: "Engine", name: str) -> None:
     """Podman refuses while a container that shares this one's network is still removing itself."""
     import docker.errors
-    from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_fixed
+
+    from harness.targets.docker import podman
 
     def remove() -> None:
         with suppress(docker.errors.NotFound):
@@ -49,8 +50,7 @@ def remove_container(engine: "Engine", name: str) -> None:
                     time.sleep(0.01)
                 engine.api.remove_container(name, force=True, v=True)
 
-    is_too_soon = retry_if_exception(lambda error: "has dependent containers" in str(error))
-    patiently = Retrying(retry=is_too_soon, stop=stop_after_delay(30), wait=wait_fixed(0.1), reraise=True)
+    patiently = podman.waiting_out("has dependent containers", 30)
     engine.call(f"remove the container {name}", lambda: patiently(remove))
 
 
