@@ -85,17 +85,7 @@ def convert(folder: Path, is_for_slurm: bool) -> Trial | Finding:
         (folder / f"root{name}").mkdir(parents=True)
     for name in ("hosts", "passwd", "group", "resolv.conf"):
         (folder / "root/etc" / name).touch()
-    kind = [] if conversion.can_mount_a_sif() else ["--sandbox"]
-    build = [
-        apptainer.path,
-        "build",
-        "--disable-cache",
-        "--section",
-        "none",
-        *kind,
-        f"{folder}/image",
-        f"{folder}/root",
-    ]
+    build = apptainer.build_command(f"{folder}/image", f"{folder}/root", conversion.can_mount_a_sif())
     if said := _refusal(build):
         fix = "show the site this message; `apptainer build` must work for you"
         return failed(problem("Apptainer cannot convert an image", "an empty image is converted", said, fix))

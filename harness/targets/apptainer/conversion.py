@@ -71,11 +71,9 @@ def _is_whole(folder: Path) -> bool:
 def _convert(apptainer: Apptainer, source: Source, folder: Path, as_sif: bool, journal: Journal) -> None:
     (work := folder / "work").mkdir()
     staged, image = source.stage(work, journal.progress), folder / _IMAGE
-    # What Apptainer cannot read as an image it reads as a definition file, whose scripts it would run on the host.
-    build = [apptainer.path, "build", "--disable-cache", "--section", "none", *([] if as_sif else ["--sandbox"])]
     env = {"APPTAINER_TMPDIR": str(work), **program.environment(), "APPTAINER_MKSQUASHFS_ARGS": _SQUASHFS}
     journal.progress("apptainer build")
-    argv = ["/bin/sh", "-c", _WITH_THE_CALLER, "sh", *build, str(image), staged.spec]
+    argv = ["/bin/sh", "-c", _WITH_THE_CALLER, "sh", *apptainer.build_command(str(image), staged.spec, as_sif)]
     with closing(ProcessPipe(argv, env, patience=10, cwd=work)) as building:
         found = inventory.take(staged.layers)
         status = building.process.wait()

@@ -37,3 +37,8 @@ class Apptainer:
         if ran.returncode:
             raise HarnessError(f"{path} does not start", fix, last_lines(ran.stderr))
         return cls(os.path.abspath(path), ran.stdout.strip().rpartition(" ")[2])
+
+    def build_command(self, image: str, source: str, as_sif: bool) -> list[str]:
+        """What it cannot read as an image it reads as a definition file, whose scripts it would run on the host."""
+        kind = [] if as_sif else ["--sandbox"]
+        return [self.path, "build", "--disable-cache", "--section", "none", *kind, image, source]
