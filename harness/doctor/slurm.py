@@ -1,7 +1,6 @@
 """A Slurm cluster, as far as it can be known with no job in its queue."""
 
 import re
-import subprocess
 from collections.abc import Sequence
 
 from pydantic import JsonValue
@@ -13,7 +12,6 @@ from harness.model.units import count, last_lines, listing
 from harness.targets.slurm import commands, options, partitions, reasons
 from harness.targets.slurm.partitions import Partition
 
-_ANSWER_SECONDS = 120
 # As sinfo spells them; a * means that the node does not answer. One that is off to save energy comes back.
 _OUT_OF_SERVICE = re.compile(r"(down|drain|fail|future|inval|unknown).*|.*\*")
 _WOULD_START = re.compile(r"Job \d+ to start at (\S+) .*in partition (\S+)")
@@ -64,18 +62,7 @@ def check_job(name: str | None, wants_gpu: bool, given: Sequence[str]) -> Findin
     gpus = int(wants_gpu and any(each.most_gpus for each in usable))
     words = options.resources(name, gpus, Container(), given)
     facts: dict[str, JsonValue] = {"options": [*words], "starts_at": None}
-    argv = [commands.find("srun"), "--test-only", *words, "--nodes=1", "--ntasks=1", "true"]
-    try:
-        ran = subprocess.run(
-            argv,
-            env=commands.environment(),
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            errors="replace",
-            timeout=_ANSWER_SECONDS,
-        )
-    except subprocess.TimeoutExpired:
-        raise HarnessError("Slurm does not answer srun", "see whether the cluster is up: scontrol ping") from None
+    ran = commands.run("srun", "--test-only", *words, "--nodes=1", "--ntasks=1", "true")
     expected = f"Slurm would take: {' '.join(['srun', *words])}"
     if ran.returncode:
         said = "\n".join(line for line in ran.stderr.splitlines() if not line.startswith('Try "srun --help'))

@@ -11,6 +11,7 @@ from harness.model.units import last_lines
 
 JOB_PREFIX = "harness-"  # and the run's id
 _ANSWER_SECONDS = 120
+_PING = "see whether the cluster is up: scontrol ping"
 _FIND_THE_CLUSTER = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS", "KRB5CCNAME")
 _SITE_DEFAULTS = ("SLURM_ACCOUNT", "SLURM_PARTITION", "SLURM_QOS", "SLURM_RESERVATION")  # no job sets these
 _CHANGE_ANSWERS = ("SQUEUE_", "SINFO_", "SCANCEL_", "SLURM_STD", "SLURM_LABELIO", "SLURM_TIME_FORMAT")
@@ -35,11 +36,9 @@ def find(name: str) -> str:
     return path
 
 
-def ask(name: str, *arguments: str) -> list[str]:
-    """The lines of its answer."""
-    fix = "see whether the cluster is up: scontrol ping"
+def run(name: str, *arguments: str) -> subprocess.CompletedProcess[str]:
     try:
-        ran = subprocess.run(
+        return subprocess.run(
             [find(name), *arguments],
             env=environment(),
             stdin=subprocess.DEVNULL,
@@ -49,9 +48,13 @@ def ask(name: str, *arguments: str) -> list[str]:
             start_new_session=True,
         )
     except (OSError, subprocess.TimeoutExpired) as error:
-        raise HarnessError(f"Slurm does not answer {name}", fix, str(error)) from None
-    if ran.returncode:
-        raise HarnessError(f"Slurm does not answer {name}: {last_lines(ran.stderr, 1)}", fix, last_lines(ran.stderr))
+        raise HarnessError(f"Slurm does not answer {name}", _PING, str(error)) from None
+
+
+def ask(name: str, *arguments: str) -> list[str]:
+    """The lines of its answer."""
+    if (ran := run(name, *arguments)).returncode:
+        raise HarnessError(f"Slurm does not answer {name}: {last_lines(ran.stderr, 1)}", _PING, last_lines(ran.stderr))
     return ran.stdout.splitlines()
 
 
@@ -70,11 +73,9 @@ class QueuedJob:
     name: str
     state: str
     reason: str
-    time_limit: str
-    nodes: str
 
 
 def jobs(*filters: str) -> list[QueuedJob]:
     """The caller's own."""
-    lines = ask("squeue", "--noheader", "--all", f"--user={os.getuid()}", "--format=%i|%j|%T|%r|%l|%N", *filters)
-    return [QueuedJob(*fields) for line in lines if len(fields := line.strip().split("|")) == 6]
+    lines = ask("squeue", "--noheader", "--all", f"--user={os.getuid()}", "--format=%i|%j|%T|%r", *filters)
+    return [QueuedJob(*fields) for line in lines if len(fields := line.strip().split("|")) == 4]
