@@ -82,7 +82,7 @@ class ApptainerSession(Session):
     def _exchange(self, queries: Sequence[Query[Any]]) -> list[Reply]:
         if not self.alive:
             raise self._node.lost or HarnessError("its container is gone", "see the check that was running then")
-        asked = [query for query in queries if not self._why_no_python or query.operation.startswith(_NEED_NO_PYTHON)]
+        asked = list(filter(self._can_answer, queries))
         try:
             if not self._knows_owners and any(query.operation in _TELL_OWNERS for query in asked):
                 self._teach_owners()
@@ -93,7 +93,10 @@ class ApptainerSession(Session):
             if "oom" in lost.detail.lower().replace("-", " ").replace("_", " ").split():
                 raise OutOfMemory("the container", last_lines(lost.detail)) from None
             raise HarnessError(f"the container was lost: {lost.message}", None, last_lines(lost.detail)) from None
-        return [next(replies) if query in asked else Reply(None, self._why_no_python, 0) for query in queries]
+        return [next(replies) if self._can_answer(query) else Reply(None, self._why_no_python, 0) for query in queries]
+
+    def _can_answer(self, query: Query[Any]) -> bool:
+        return not self._why_no_python or query.operation.startswith(_NEED_NO_PYTHON)
 
     def _teach_owners(self) -> None:
         known, live = self._place.inventory, ("/proc", "/sys", "/dev", *self._settings.covered)
