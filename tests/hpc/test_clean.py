@@ -3,10 +3,7 @@
 import json
 import os
 import re
-import signal
-import subprocess
 import time
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -14,6 +11,7 @@ import pytest
 from tests.hpc.small import image, login
 from tests.support.cli import eventually
 from tests.support.nights import GATED
+from tests.support.slurm import kill_all
 
 __all__ = ["image", "login"]
 
@@ -48,18 +46,6 @@ def begin(login, image, *options, env=None):
     return login.start(
         "qualify", "--image", image, "--scenario", login.write("gated.yaml", GATED), "--out", out, *options, env=env
     )
-
-
-def kill_all(process):
-    """As when its machine fails."""
-    family = [process.pid]
-    for parent in family:
-        family += map(int, subprocess.run(["pgrep", "-P", str(parent)], capture_output=True).stdout.split())
-    for number in (signal.SIGSTOP, signal.SIGKILL):
-        for pid in family:
-            with suppress(ProcessLookupError):
-                os.kill(pid, number)
-    process.communicate()
 
 
 def queued(slurm, login, image):

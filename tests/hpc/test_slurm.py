@@ -3,13 +3,12 @@
 import json
 import os
 import signal
-import subprocess
-from contextlib import suppress
 
 import pytest
 
 from tests.support.cli import eventually
 from tests.support.docs import follow
+from tests.support.slurm import kill_all
 
 TRUE = "- {id: runs, kind: command, run: 'true'}"
 WAITS = """
@@ -186,14 +185,7 @@ def test_job_ends_by_itself_when_all_on_the_login_node_is_killed(slurm, login, i
     impatient = "from harness.targets.slurm.allocation import Allocation as A; A.silence, A.beat = 8, 0.5"
     login.command[-2:] = ["-c", f"{impatient}; import runpy; runpy.run_module('harness', run_name='__main__')"]
     process, _ = running(slurm, login, image)
-    family = [process.pid]
-    for parent in family:
-        family += map(int, subprocess.run(["pgrep", "-P", str(parent)], capture_output=True).stdout.split())
-    for number in (signal.SIGSTOP, signal.SIGKILL):
-        for pid in family:
-            with suppress(ProcessLookupError):
-                os.kill(pid, number)
-    process.communicate()
+    kill_all(process)
     assert_nothing_is_left(slurm, login)
 
 

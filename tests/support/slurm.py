@@ -221,6 +221,18 @@ def stop(folder):
     shutil.rmtree(folder, ignore_errors=True)
 
 
+def kill_all(process):
+    """As when its machine fails."""
+    family = [process.pid]
+    for parent in family:
+        family += map(int, subprocess.run(["pgrep", "-P", str(parent)], capture_output=True).stdout.split())
+    for number in (signal.SIGSTOP, signal.SIGKILL):
+        for pid in family:
+            with suppress(ProcessLookupError):
+                os.kill(pid, number)
+    process.communicate()
+
+
 def _child_of(parent):
     for status in Path("/proc").glob("[0-9]*/status"):
         with suppress(OSError):
